@@ -88,6 +88,76 @@ fn keys_beyond_the_memory_limit_spill_and_leave_no_file() {
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
+/// Sorts a file of keys into another. Its thirds have uniform, skewed and equal keys.
+fn sort_a_file(bytes: i64, settings: &[&str]) -> Rows {
+    let (folder, count) = (tempfile::tempdir().unwrap(), bytes / 8);
+    let [keys, sorted] = ["keys", "sorted"].map(|name| format!("'{}/{name}.parquet'", folder.path().display()));
+    let key = |row: i64| [uniform(row), uniform(row) >> (row % 61), 1 << 62][(row * 3 / count) as usize];
+    let sql = format!("CASE range * 3 // {count} WHEN 0 THEN k WHEN 1 THEN k >> (range % 61) ELSE 1::BIGINT << 62 END");
+    let free = database(&["SET device = 'cpu'"]);
+    free.execute(&format!("COPY (SELECT {sql} AS k FROM (SELECT *, {UNIFORM} AS k FROM range({count}))) TO {keys}"))
+        .unwrap();
+    let db = database(settings);
+    db.execute(&format!("SET temp_dir = '{}'", folder.path().display())).unwrap();
+    let copied = db.execute(&format!("COPY (FROM {keys} ORDER BY k) TO {sorted}")).unwrap();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+
+    // The same keys in order: their number and the sum of their hashes are the input's.
+    let hash =
+        |sum: i64, key: i64| sum.wrapping_add((key ^ key >> 31).wrapping_mul(0x2545_F491_4F6C_DD1D).rotate_left(29));
+    let (mut seen, mut sum, mut last) = (0, 0, i64::MIN);
+    for batch in free.execute(&format!("FROM {sorted}")).unwrap() {
+        for &key in batch.unwrap().column(0).as_primitive::<Int64Type>().values() {
+            assert!(key >= last);
+            (seen, sum, last) = (seen + 1, hash(sum, key), key);
+        }
+    }
+    assert_eq!((seen, sum), (count, (0..count).map(key).fold(0, hash)));
+    copied
+}
+
+/// Its chunks are as small as those of a GPU that has a 64th of the file.
+#[test]
+fn a_file_of_four_times_the_memory_limit_is_sorted() {
+    sort_a_file(32_000_000, &["SET device = 'cpu'", "SET threads = 2", "SET memory_limit = '8MB'"]);
+}
+
+#[test]
+#[ignore = "a software adapter takes minutes"]
+fn a_file_of_sixty_four_times_the_gpu_limit_is_sorted() {
+    let settings =
+        ["SET device = 'gpu'", "SET unified_memory = off", "SET gpu_memory_limit = '2MB'", "SET memory_limit = '32MB'"];
+    assert!(sort_a_file(128_000_000, &settings).pipelines().iter().all(|pipeline| pipeline.device == Device::Gpu));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_that_is_stopped_or_killed_leaves_the_folder_as_it_was() {
+    use nix::sys::signal::{Signal, kill};
+    let folder = tempfile::tempdir().unwrap();
+    let target = folder.path().join("sorted.parquet");
+    std::fs::write(&target, "old").unwrap();
+    let sql = format!("COPY (SELECT {UNIFORM} AS k FROM range(1000000000) ORDER BY k) TO 'sorted.parquet'");
+    for (signal, status) in [(Signal::SIGINT, Some(130)), (Signal::SIGKILL, None)] {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_yokedb"));
+        command.args(["--device", "cpu", "--threads", "2", "--memory-limit", "8MB", "--temp-dir", ".", "-c", &sql]);
+        let mut child = command.current_dir(&folder).stderr(std::process::Stdio::null()).spawn().unwrap();
+        let (handles, inside) = (format!("/proc/{}/fd", child.id()), folder.path().canonicalize().unwrap());
+        // The new target and the runs.
+        let open_files = || {
+            let paths = std::fs::read_dir(&handles).unwrap().filter_map(|handle| handle.ok()?.path().read_link().ok());
+            paths.filter(|path| path.starts_with(&inside)).count()
+        };
+        while open_files() < 2 {
+            assert_eq!(child.try_wait().unwrap(), None);
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).unwrap();
+        assert_eq!(child.wait().unwrap().code(), status);
+        assert_eq!((folder.path().read_dir().unwrap().count(), std::fs::read(&target).unwrap()), (1, b"old".into()));
+    }
+}
+
 #[test]
 fn keys_beyond_the_gpu_limit_stay_in_host_memory() {
     if !has_gpu() {

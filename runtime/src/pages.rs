@@ -5,8 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use memmap2::{MmapMut, MmapRaw};
+use rayon::ThreadPool;
 use yokedb_ir::memory::{Account, Reservation};
 use yokedb_ir::{BufferPages, Error, Result};
+
+use crate::workers;
 
 pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 
@@ -68,6 +71,16 @@ impl Written {
         // SAFETY: the mapping lives as long as `self`, and by this type's meaning no processor is writing the bytes.
         unsafe { &*self.mapping.span(self.bytes.clone()) }
     }
+}
+
+/// Adds the words in these bytes. Their memory is first touched by the pool's threads, and not zeroed by one before.
+pub fn append(pool: &ThreadPool, words: &mut Vec<u32>, bytes: &[u8]) {
+    let (more, piece_words) = (bytemuck::cast_slice::<u8, u32>(bytes), workers::PIECE_BYTES / 4);
+    words.reserve(more.len());
+    let pieces = words.spare_capacity_mut()[..more.len()].chunks_mut(piece_words).zip(more.chunks(piece_words));
+    workers::for_each(pool, pieces, |(to, from)| _ = to.write_copy_of_slice(from));
+    // SAFETY: `for_each` has handled every piece, and together they are the next `more.len()` words.
+    unsafe { words.set_len(words.len() + more.len()) };
 }
 
 /// Keeps pages in place, though not the buffer or the block that they hold.

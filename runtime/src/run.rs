@@ -6,13 +6,18 @@ use yokedb_ir::program::{BufferId, Contents, Counter, Fill, STATUS, Yield};
 use yokedb_ir::{Device, Error, Result};
 
 use crate::cpu::{Cpu, HostScratch};
-use crate::gpu::{Gpu, Session, blame, fault_or_error};
+use crate::gpu::{Gpu, Landed, Session, blame, fault_or_error};
 use crate::progress::{Progress, Stop};
-use crate::{Failure, Outcome, hybrid, system, workers};
+use crate::{Failure, Outcome, hybrid, pages, system};
 
-pub fn run(cpu: &Cpu, gpu: Option<&Gpu>, progress: Progress<'_>) -> Result<Outcome, Failure> {
+pub fn run(cpu: &Cpu, gpu: Option<&Gpu>, mut progress: Progress<'_>) -> Result<Outcome, Failure> {
     let program = progress.prepared.program();
-    let session = gpu.map(|gpu| gpu.begin(&progress)).transpose()?;
+    let start = Instant::now();
+    let ahead = gpu.and_then(|gpu| gpu.stage_ahead(progress.prepared));
+    if let Some(first) = progress.reports.first_mut().filter(|_| ahead.is_some()) {
+        first.transfer += start.elapsed();
+    }
+    let session = gpu.map(|gpu| gpu.begin(&progress)).transpose()?.map(|session| session.after_staging(ahead));
     let mut run = Run { cpu, host: cpu.begin(program.buffers.len()), session, progress };
     let mut next = 0;
     while next < program.stages.len() {
@@ -24,8 +29,7 @@ pub fn run(cpu: &Cpu, gpu: Option<&Gpu>, progress: Progress<'_>) -> Result<Outco
         };
     }
     let start = Instant::now();
-    let yields = program.yields.iter().enumerate().map(|(index, &it)| run.collect(index, it)).collect::<Result<_>>();
-    let yields = yields.map_err(|error| fault_or_error(next.saturating_sub(1), error))?;
+    let yields = run.collect_all().map_err(|error| fault_or_error(next.saturating_sub(1), error))?;
     let read_back = start.elapsed();
     if let Some(last) = run.progress.reports.last_mut() {
         last.transfer += read_back;
@@ -100,20 +104,37 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn collect(&mut self, index: usize, yielded: Yield) -> Result<Vec<u32>> {
+    /// The next run may have the GPU while the end of the last yield is copied.
+    fn collect_all(&mut self) -> Result<Vec<Vec<u32>>> {
+        let all = &self.progress.prepared.program().yields;
+        let collect = |(index, &yielded)| {
+            let (mut words, rest) = self.collect(index, yielded)?;
+            if index + 1 == all.len() {
+                self.session = None;
+            }
+            rest.map_or(Ok(()), |rest| rest.append_to(&mut words)).map(|()| words)
+        };
+        all.iter().enumerate().map(collect).collect()
+    }
+
+    /// A yield's first words, and any others.
+    fn collect(&mut self, index: usize, yielded: Yield) -> Result<(Vec<u32>, Option<Landed>)> {
         let len = self.progress.yield_words(yielded, self.progress.count(yielded.rows))? as usize;
         if let Some(words) = self.session.as_mut().and_then(|session| session.take_prefetched(index, len)) {
-            return Ok(words);
+            return Ok((words, None));
         }
         system::check_room(4 * len as u64)?;
         self.progress.charges.push(self.host.account().reserve(4 * len as u64)?.into());
-        let mut words: Vec<u32> = bytemuck::try_zeroed_vec(len).map_err(|()| Error::refused_memory(4 * len as u64))?;
-        let bytes = bytemuck::cast_slice_mut(&mut words);
+        let (mut words, mut rest) = (Vec::new(), None);
+        words.try_reserve_exact(len).map_err(|_| Error::refused_memory(4 * len as u64))?;
+        let mut append = |bytes: &[u8]| pages::append(self.cpu.pool(), &mut words, bytes);
         match (self.host.bytes(yielded.buffer), &mut self.session) {
-            (Some(source), _) => workers::copy(self.cpu.pool(), &source[..bytes.len()], bytes),
-            (None, Some(session)) => session.download(yielded.buffer, bytes)?,
+            (Some(source), _) => append(&source[..4 * len]),
+            (None, Some(session)) => {
+                rest = Some(session.start_download(yielded.buffer, 4 * len as u64, &mut append)?)
+            }
             (None, None) => return Err(Error::internal("a program yields a buffer that no stage allocates")),
         }
-        Ok(words)
+        Ok((words, rest))
     }
 }

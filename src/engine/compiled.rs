@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use rayon::prelude::*;
 use yokedb_codegen::lower::Placement;
 use yokedb_frontend::Plan;
 use yokedb_ir::column::{Column, Encoding, Table};
@@ -12,7 +14,7 @@ use yokedb_ir::{Field, Result, Target};
 use yokedb_runtime::Timing;
 use yokedb_storage::StoredTable;
 
-use super::executable::Executable;
+use super::executable::{Executable, Run};
 use super::pieces::{self, Log, Piecewise, Stream};
 pub use super::placement::reports;
 use super::scope::{Origin, Scope};
@@ -21,6 +23,8 @@ use crate::rows::Header;
 use crate::{Device, PipelineReport, Rows};
 
 pub const REQUESTED: &str = "requested";
+
+const BATCH_ROWS: usize = 1 << 17;
 
 /// A smaller result is converted by the calling thread, which is quicker than waking the pool.
 const PARALLEL_ROWS: u64 = 8192;
@@ -84,6 +88,9 @@ impl Compiled {
             },
             |executable| {
                 let run = executable.run(cancel, Timing::Stages)?;
+                if run.lowered.output.rows(&run.outcome.yields) > 2 * BATCH_ROWS {
+                    return self.processors.in_pool(|| self.large_to_arrow(&run));
+                }
                 let words = run.outcome.yields.iter().map(Vec::len).sum::<usize>() as u64;
                 let (rows, columns) = self.sized(words / 4, || run.lowered.output.decode(&run.outcome.yields))?;
                 let pipelines = reports(&run);
@@ -159,6 +166,24 @@ impl Compiled {
         };
         let batches = yokedb_storage::to_arrow(&self.header.schema, columns, 0..rows as usize)?;
         Ok(Rows::new(self.header.clone(), batches, pipelines).holding(charge))
+    }
+
+    /// Each batch is unpacked and converted while it is in the cache, so the result never exists as whole columns.
+    fn large_to_arrow(&self, run: &Run) -> Result<Rows> {
+        let (output, yields, schema) = (&run.lowered.output, &run.outcome.yields, &self.header.schema);
+        let (rows, charge) = (output.rows(yields), Mutex::new(self.processors.memory.reserve(0)?));
+        let batches = (0..rows).into_par_iter().step_by(BATCH_ROWS).map(|first| {
+            let len = BATCH_ROWS.min(rows - first);
+            let columns = output.decode_rows(yields, first..first + len)?;
+            let bytes: u64 = schema.fields().iter().zip(&columns).map(|(field, it)| arrow_bytes(field, it)).sum();
+            let mut charge = charge.lock();
+            let total = charge.bytes() + bytes;
+            charge.resize(total)?;
+            drop(charge);
+            yokedb_storage::to_arrow(schema, &columns, 0..len)
+        });
+        let batches = batches.collect::<Result<Vec<_>>>()?.concat();
+        Ok(Rows::new(self.header.clone(), batches, reports(run)).holding(Some(charge.into_inner())))
     }
 }
 

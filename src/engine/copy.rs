@@ -27,7 +27,10 @@ pub fn to_file(scope: &Scope<'_>, copy: CopyTo, cancel: &AtomicBool) -> Result<R
     let mut rows = Compiled::new(scope, query, purpose)?.rows(cancel)?;
     let mut writer = early.map_or_else(create, Ok)?;
     while let Some(batch) = rows.pull(cancel)? {
-        processors.in_pool(|| writer.write(&batch))?;
+        writer.add(&batch)?;
+        if writer.is_full() {
+            processors.in_pool(|| writer.flush())?;
+        }
     }
     processors.in_pool(|| writer.finish())?;
     Ok(Rows::none(rows.pipelines().to_vec()))

@@ -137,8 +137,11 @@ fn a_failure_leaves_the_target_as_it_was() {
 fn a_full_disk_is_named() {
     let desk = Desk::new();
     for format in ["csv", "json", "parquet", "arrow"] {
-        let failure = desk.failure(&format!("COPY (FROM range(5)) TO '/dev/full' (FORMAT {format})"));
-        assert_has(&failure, "cannot write '/dev/full': No space left on device");
+        // Many rows are written on another thread.
+        for rows in [5, 300_000] {
+            let failure = desk.failure(&format!("COPY (FROM range({rows})) TO '/dev/full' (FORMAT {format})"));
+            assert_has(&failure, "cannot write '/dev/full': No space left on device");
+        }
     }
 }
 

@@ -85,9 +85,19 @@ impl Output {
 
     /// The number of rows, and one column for each of the query's fields.
     pub fn decode(&self, yields: &[Vec<u32>]) -> Result<(u64, Vec<Column>)> {
-        let records = Records { words: &yields[self.rows], row_words: self.row_words };
-        let columns = self.columns.iter().map(|column| column.decode(records, yields)).collect::<Result<_>>()?;
-        Ok((records.len() as u64, columns))
+        let rows = self.rows(yields);
+        Ok((rows as u64, self.decode_rows(yields, 0..rows)?))
+    }
+
+    pub fn rows(&self, yields: &[Vec<u32>]) -> usize {
+        yields[self.rows].len() / self.row_words
+    }
+
+    /// The columns of only some rows.
+    pub fn decode_rows(&self, yields: &[Vec<u32>], rows: std::ops::Range<usize>) -> Result<Vec<Column>> {
+        let words = &yields[self.rows][rows.start * self.row_words..rows.end * self.row_words];
+        let records = Records { words, row_words: self.row_words };
+        self.columns.iter().map(|column| column.decode(records, yields)).collect()
     }
 }
 
@@ -114,12 +124,13 @@ impl OutputColumn {
     }
 
     fn offsets(&self, records: Records, width_bytes: u32) -> Result<HostBuffer> {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|word| self.offset.word_reader(word));
         match width_bytes {
-            1 => records.map(|record| self.offset.read_word(record, 0) as u8),
-            2 => records.map(|record| self.offset.read_word(record, 0) as u16),
-            4 => records.map(|record| self.offset.read_word(record, 0)),
-            8 => records.map(|record| [0, 1].map(|word| self.offset.read_word(record, word))),
-            _ => records.map(|record| [0, 1, 2, 3].map(|word| self.offset.read_word(record, word))),
+            1 => records.map(move |record| a(record) as u8),
+            2 => records.map(move |record| a(record) as u16),
+            4 => records.map(a),
+            8 => records.map(move |record| [a(record), b(record)]),
+            _ => records.map(move |record| [a(record), b(record), c(record), d(record)]),
         }
     }
 
@@ -196,13 +207,18 @@ impl<'a> Records<'a> {
     }
 
     /// A value for each record.
-    fn map<T: Pod + Send>(self, value: impl Fn(&[u32]) -> T + Sync) -> Result<HostBuffer> {
+    fn map<T: Pod + Send>(self, value: impl Fn(&[u32]) -> T + Sync + Copy) -> Result<HostBuffer> {
         let mut buffer = HostBufferMut::zeroed(self.len() * size_of::<T>())?;
         map_pieces(self.pieces().zip(buffer.as_mut_slice().chunks_mut(PIECE_ROWS)), |(piece, values)| {
-            values.iter_mut().zip(piece.iter()).for_each(|(to, record)| *to = value(record));
+            fill(values, piece.iter(), value);
         });
         Ok(buffer.freeze())
     }
+}
+
+/// Apart from its caller, so that `value` is known not to change, and stays in registers.
+fn fill<'a, T>(values: &mut [T], records: impl Iterator<Item = &'a [u32]>, value: impl Fn(&[u32]) -> T) {
+    values.iter_mut().zip(records).for_each(|(to, record)| *to = value(record));
 }
 
 fn map_pieces<P: Send, T: Send>(pieces: impl Iterator<Item = P>, work: impl Fn(P) -> T + Sync + Send) -> Vec<T> {

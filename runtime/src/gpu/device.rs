@@ -181,10 +181,7 @@ impl Device {
             self.raw.destroy();
         }
         self.queue.submit([encoder.finish()]);
-        let mapping = Mapped::default();
-        let signal = mapping.clone();
-        buffer.map_async(mode, ..bytes, move |outcome| _ = signal.set(outcome.is_ok()));
-        mapping
+        map(buffer, mode, bytes)
     }
 
     /// After a cancellation the GPU works on, and later submissions queue behind that.
@@ -233,6 +230,14 @@ impl Device {
         buffer.unmap();
         Ok(result)
     }
+}
+
+/// Asks for a buffer's first bytes to be mapped, once the submissions that use it have run.
+pub fn map(buffer: &Buffer, mode: MapMode, bytes: u64) -> Mapped {
+    let mapping = Mapped::default();
+    let signal = mapping.clone();
+    buffer.map_async(mode, ..bytes, move |outcome| _ = signal.set(outcome.is_ok()));
+    mapping
 }
 
 pub fn unmapped(fault: wgpu::MapRangeError) -> Error {

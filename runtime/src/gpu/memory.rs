@@ -22,6 +22,8 @@ pub const ALIGNMENT: u64 = 256;
 /// Slabs double from the first size to the last, unless one buffer needs more.
 const FIRST_SLAB_BYTES: u64 = 4 << 20;
 const LAST_SLAB_BYTES: u64 = 256 << 20;
+/// For how many runs a slab of copies stays after its last use, if it is empty.
+const EMPTY_SLAB_RUNS: u64 = 8;
 
 /// The ids of the host buffers that are resident whole. It can be read while the GPU is busy.
 pub type Residency = Arc<Mutex<HashSet<u64>>>;
@@ -190,10 +192,14 @@ impl Memory {
     }
 
     pub fn free_orphans(&mut self) {
+        self.evict_orphans();
+        self.slabs.retain(|slab| slab.writable || !slab.is_empty());
+    }
+
+    /// Keeps their slabs for a few runs, since one piece's columns are much like the last one's.
+    pub fn evict_orphans(&mut self) {
         self.borrowed.free_orphans();
-        if self.evict(|_, resident| !resident.host.is_alive()) {
-            self.slabs.retain(|slab| slab.writable || !slab.is_empty());
-        }
+        self.evict(|_, resident| !resident.host.is_alive());
     }
 
     fn evict(&mut self, unwanted: impl Fn(&(u64, Option<Range<u64>>), &Resident) -> bool) -> bool {
@@ -220,7 +226,7 @@ impl Memory {
     pub fn end_run(&mut self, mut spare_bytes: u64) {
         self.slabs.retain_mut(|slab| {
             if !slab.writable {
-                return true;
+                return !slab.is_empty() || self.run - slab.last_run < EMPTY_SLAB_RUNS;
             }
             slab.clear();
             let needed = slab.last_run == self.run;

@@ -14,6 +14,7 @@ mod memory;
 mod pipeline;
 mod session;
 mod slab;
+mod staging;
 mod submission;
 mod supply;
 mod transfer;
@@ -31,6 +32,7 @@ pub use adapter::{AdapterReport, adapter_reports};
 pub use binding::BindGroups;
 pub use lazy::LazyGpu;
 pub use session::Session;
+pub use staging::Landed;
 
 use crate::cache::Cache;
 use crate::prepared::Job;
@@ -41,6 +43,7 @@ use device::Device;
 use memory::{Memory, Residency};
 use pipeline::{Pipeline, PipelineKey};
 use slab::{Piece, Purpose, SlabId};
+use staging::{Ahead, Stagings};
 use submission::Submitter;
 use transfer::Transfers;
 
@@ -65,6 +68,7 @@ pub struct Gpu {
     workspace: Mutex<Workspace>,
     pipelines: Cache<PipelineKey, Pipeline>,
     residency: Residency,
+    stagings: Arc<Stagings>,
     host: Arc<Account>,
     device: Arc<Device>,
 }
@@ -86,7 +90,7 @@ impl Workspace {
     ) -> Result<Pages> {
         let (Self { memory, transfers, .. }, bytes) = (self, source.padded_bytes());
         let pages = memory.allocate(device, bytes.len() as u64, purpose)?;
-        transfers.upload(device, memory, bytes, &pages, cancel).inspect_err(|_| memory.free(&pages))?;
+        transfers.upload_whole(device, memory, source, &pages, cancel).inspect_err(|_| memory.free(&pages))?;
         memory.add_resident(source, None, pages.clone());
         Ok(pages)
     }
@@ -95,7 +99,7 @@ impl Workspace {
 /// Gives the host's memory back, unless the GPU is busy.
 impl Reclaim for Gpu {
     fn idle_bytes(&self) -> u64 {
-        self.workspace.try_lock().map_or(0, |it| it.memory.idle_host_bytes(&self.device) + it.transfers.held_bytes())
+        self.workspace.try_lock().map_or(0, |it| it.memory.idle_host_bytes(&self.device) + self.stagings.idle_bytes())
     }
 
     fn reclaim(&self, bytes: u64) {
@@ -105,7 +109,7 @@ impl Reclaim for Gpu {
         self.device.tidy();
         while !self.device.info.discrete && self.host.used() > goal && workspace.memory.make_room() {}
         if self.host.used() > goal {
-            workspace.transfers.release();
+            self.stagings.release();
         }
     }
 }
@@ -114,13 +118,14 @@ impl Gpu {
     fn open(options: &Options) -> Result<Arc<Self>> {
         let (device, host, residency) =
             (Arc::new(Device::open(options)?), options.memory.clone(), Residency::default());
+        let stagings = Stagings::new(options.pool.clone(), host.clone());
         let workspace = Mutex::new(Workspace {
             memory: Memory::new(&device, host.clone(), residency.clone()),
-            transfers: Transfers::new(options.pool.clone(), host.clone()),
+            transfers: Transfers::new(stagings.clone()),
             submitter: Submitter::new(&device)?,
         });
         let pipelines = Cache::new(options.pool.current_num_threads());
-        let gpu = Arc::new(Self { workspace, pipelines, residency, host, device });
+        let gpu = Arc::new(Self { workspace, pipelines, residency, stagings, host, device });
         options.memory.add_cache(Arc::<Self>::downgrade(&gpu));
         Ok(gpu)
     }
@@ -143,6 +148,25 @@ impl Gpu {
         self.release_idle();
         self.pipelines.clear();
         *self.device.injected.lock() = Some(fault);
+    }
+
+    /// If another run has the GPU, spends the wait on staging the host buffers that this program will upload whole.
+    pub fn stage_ahead(&self, prepared: &Prepared) -> Option<Ahead> {
+        if !self.workspace.is_locked() || prepared.host_bytes > self.device.info.memory.limit() / 2 {
+            return None;
+        }
+        let (program, mut sources) = (prepared.program(), Vec::<&HostBuffer>::new());
+        let jobs = prepared.jobs.iter().filter(|job| program.stages[job.stage].device == yokedb_ir::Device::Gpu);
+        for view in jobs.flat_map(Job::views) {
+            if let Contents::Host(source) = &program.buffers[view.buffer.0].contents
+                && source.has_pages()
+                && !self.is_resident(source)
+                && sources.iter().all(|known| known.id() != source.id())
+            {
+                sources.push(source);
+            }
+        }
+        (!sources.is_empty()).then(|| self.stagings.fill_ahead(&self.device, &sources))
     }
 
     /// Waits for the GPU to be free, and keeps it until the session is dropped.

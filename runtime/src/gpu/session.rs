@@ -10,6 +10,7 @@ use yokedb_codegen::naga::report_params;
 use yokedb_ir::program::{BufferId, Count, Counter, Fill, STATUS};
 use yokedb_ir::{Error, GpuFault, Result};
 
+use super::staging::{Ahead, Landed};
 use super::submission::{Batch, Launch, PREFETCH_BYTES, has_timestamps};
 use super::supply::Slot;
 use super::{Gpu, Pages, Piece, Purpose, Workspace, blame};
@@ -17,7 +18,7 @@ use crate::cpu::HostScratch;
 use crate::hybrid::Rounds;
 use crate::pages::Mapping;
 use crate::progress::{Progress, Stop};
-use crate::{Failure, Timing};
+use crate::{Failure, Timing, workers};
 
 /// How much is fetched early from a yield with room for far more, since that room is often mostly unused.
 const PREFIX_BYTES: u64 = 64 << 10;
@@ -45,7 +46,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub(super) fn new(gpu: &'a Gpu, mut workspace: MutexGuard<'a, Workspace>, progress: &Progress<'a>) -> Self {
-        workspace.memory.free_orphans();
+        workspace.memory.evict_orphans();
         Self {
             gpu,
             workspace,
@@ -238,10 +239,25 @@ impl<'a> Session<'a> {
         self.placed[buffer.0].as_ref().map(|&(_, stage)| stage)
     }
 
-    pub fn download(&mut self, buffer: BufferId, bytes: &mut [u8]) -> Result<()> {
+    /// Its uploads start with what has been staged already.
+    pub fn after_staging(mut self, ahead: Option<Ahead>) -> Self {
+        self.workspace.transfers.ahead = ahead;
+        self
+    }
+
+    pub fn download(&mut self, buffer: BufferId, mut bytes: &mut [u8]) -> Result<()> {
+        let (gpu, len) = (self.gpu, bytes.len() as u64);
+        let mut read = |part: &[u8]| {
+            workers::copy(&gpu.stagings.pool, part, bytes.split_off_mut(..part.len()).unwrap_or_default());
+        };
+        self.start_download(buffer, len, &mut read)?.read(&mut read)
+    }
+
+    /// Shows `read` a buffer's first bytes, but for the last few, which can be read after the session has ended.
+    pub fn start_download(&mut self, buffer: BufferId, bytes: u64, read: &mut dyn FnMut(&[u8])) -> Result<Landed> {
         let pages = self.pages(buffer)?;
         let Workspace { memory, transfers, .. } = &mut *self.workspace;
-        transfers.download(&self.gpu.device, memory, &pages, bytes, self.cancel)
+        transfers.download(&self.gpu.device, memory, &pages, bytes, self.cancel, read)
     }
 
     pub(super) fn upload(&mut self, bytes: &[u8], pages: &[Piece]) -> Result<()> {
@@ -275,6 +291,7 @@ impl Drop for Session<'_> {
             self.borrowed.iter().for_each(|mapping| mapping.lent.store(false, Ordering::Release));
         }
         self.gpu.device.suffers(GpuFault::Allocation);
+        self.workspace.transfers.ahead = None;
         self.slots.iter().for_each(|slot| self.workspace.memory.free(&slot.pages));
         self.workspace.memory.end_run(if self.gpu.device.info.discrete { 4 << 30 } else { 256 << 20 });
     }

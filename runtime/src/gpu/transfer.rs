@@ -1,53 +1,32 @@
-//! Moves bytes between the host and the GPU, through staging buffers that are reused.
+//! Moves bytes between the host and the GPU, for the run that has it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rayon::ThreadPool;
-use wgpu::{BufferUsages, MapMode};
-use yokedb_ir::Result;
-use yokedb_ir::memory::{Account, Reservation};
+use wgpu::MapMode;
+use yokedb_ir::{HostBuffer, Result};
 
-use super::device::{Mapped, unmapped};
+use super::device::Mapped;
+use super::staging::{Ahead, Landed, RING_LEN, Staging, Stagings};
 use super::{Device, Memory, Piece};
 use crate::progress::check_cancel;
-use crate::workers;
 
-const STAGING_BYTES: std::ops::RangeInclusive<u64> = 128 << 10..=16 << 20;
-/// One is filled while the GPU drains the others.
-const RING_LEN: usize = 3;
 /// Up to this size, wgpu's own staging is quicker than a submission.
 const DIRECT_BYTES: usize = 1 << 20;
 
 pub struct Transfers {
-    pool: Arc<ThreadPool>,
-    host: Arc<Account>,
-    /// Staging buffers for uploads, in the order in which they will be mapped again.
-    ring: VecDeque<(Staging, Mapped)>,
-    landing: Option<Staging>,
-}
-
-struct Staging {
-    buffer: wgpu::Buffer,
-    _charge: Reservation,
+    stagings: Arc<Stagings>,
+    /// What the present run staged while it waited for its turn.
+    pub ahead: Option<Ahead>,
 }
 
 /// Bytes, and the piece whose start they go to.
 pub type Upload<'a> = (&'a [u8], Piece);
 
 impl Transfers {
-    pub fn new(pool: Arc<ThreadPool>, host: Arc<Account>) -> Self {
-        Self { pool, host, ring: VecDeque::new(), landing: None }
-    }
-
-    pub fn held_bytes(&self) -> u64 {
-        self.ring.iter().map(|(staging, _)| staging).chain(&self.landing).map(|it| it.buffer.size()).sum()
-    }
-
-    pub fn release(&mut self) {
-        self.ring.clear();
-        self.landing = None;
+    pub fn new(stagings: Arc<Stagings>) -> Self {
+        Self { stagings, ahead: None }
     }
 
     /// The bytes are in place for any later submission.
@@ -70,6 +49,50 @@ impl Transfers {
         device.check()
     }
 
+    /// As [`Self::upload`], for a buffer whose start may have been staged ahead.
+    pub fn upload_whole(
+        &mut self,
+        device: &Device,
+        memory: &Memory,
+        source: &HostBuffer,
+        pages: &[Piece],
+        cancel: &AtomicBool,
+    ) -> Result<()> {
+        let (bytes, page_bytes) = (source.padded_bytes(), device.info.limits.page_bytes);
+        let staged: Vec<_> = self.ahead.iter().flat_map(|ahead| ahead.stretches(source)).collect();
+        if staged.is_empty() {
+            return self.upload(device, memory, bytes, pages, cancel);
+        }
+        // The rest of the page that has a position, as far as some end.
+        let within_page = |start: u64, end: u64| {
+            let (page, skipped) = (pages[(start / page_bytes) as usize], start % page_bytes);
+            Piece { offset: page.offset + skipped, bytes: (page_bytes - skipped).min(end - start), ..page }
+        };
+        let (mut encoder, mut done) = (device.encoder(), 0);
+        for (buffer, offset, len) in staged {
+            let start = done;
+            while done < start + len {
+                let to = within_page(done, start + len);
+                encoder.copy_buffer_to_buffer(
+                    buffer,
+                    offset + done - start,
+                    memory.buffer(to.slab)?,
+                    to.offset,
+                    to.bytes,
+                );
+                done += to.bytes;
+            }
+        }
+        device.queue.submit([encoder.finish()]);
+        device.copied_bytes.fetch_add(done, Ordering::Relaxed);
+        let rest = std::iter::from_fn(|| {
+            let to = (done < bytes.len() as u64).then(|| within_page(done, bytes.len() as u64))?;
+            done += to.bytes;
+            Some((&bytes[(done - to.bytes) as usize..done as usize], to))
+        });
+        self.stream(device, memory, rest, cancel)
+    }
+
     /// As [`Self::upload`], always through the ring, so that the host gets no further ahead of the GPU than that.
     pub fn stream<'a>(
         &mut self,
@@ -81,7 +104,7 @@ impl Transfers {
         let mut waiting: VecDeque<Upload<'_>> = uploads.collect();
         while !waiting.is_empty() {
             check_cancel(cancel)?;
-            let staging = self.next_staging(device, cancel)?;
+            let staging = self.stagings.for_upload(device, cancel)?;
             let (mut encoder, mut parts, mut filled) = (device.encoder(), Vec::new(), 0);
             while let Some((bytes, piece)) = waiting.pop_front_if(|_| filled < staging.buffer.size()) {
                 let (part, rest) = bytes.split_at(bytes.len().min((staging.buffer.size() - filled) as usize));
@@ -93,73 +116,54 @@ impl Transfers {
                 parts.push(part);
                 filled += len;
             }
-            self.fill(&staging.buffer, &parts, filled)?;
-            staging.buffer.unmap();
+            self.stagings.fill(&staging, &parts)?;
             let mapped = device.submit_then_map(encoder, &staging.buffer, MapMode::Write, staging.buffer.size());
             device.copied_bytes.fetch_add(filled, Ordering::Relaxed);
-            self.ring.push_back((staging, mapped));
+            self.stagings.after_upload(staging, mapped);
         }
         device.check()
     }
 
-    fn next_staging(&mut self, device: &Device, cancel: &AtomicBool) -> Result<Staging> {
-        let full = self.ring.len() >= RING_LEN;
-        match self.ring.pop_front_if(|(_, mapped)| full || mapped.get().is_some()) {
-            Some((staging, mapped)) => device.wait(&mapped, cancel).map(|()| staging),
-            None => self.staging(device, self.staging_bytes(), BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC),
-        }
-    }
-
-    fn staging_bytes(&self) -> u64 {
-        1 << (self.host.limit() / 64).clamp(*STAGING_BYTES.start(), *STAGING_BYTES.end()).ilog2()
-    }
-
-    fn staging(&self, device: &Device, bytes: u64, usage: BufferUsages) -> Result<Staging> {
-        Ok(Staging { buffer: device.create_buffer(bytes, usage)?, _charge: self.host.overdraw(bytes) })
-    }
-
-    fn fill(&self, staging: &wgpu::Buffer, parts: &[&[u8]], bytes: u64) -> Result<()> {
-        let mut view = staging.get_mapped_range_mut(..bytes).map_err(unmapped)?;
-        let mut rest = view.slice(..);
-        let mut pieces = Vec::new();
-        for from in parts.iter().flat_map(|part| part.chunks(workers::PIECE_BYTES / 2)) {
-            let (to, after) = rest.split_at(from.len());
-            pieces.push((to, from));
-            rest = after;
-        }
-        workers::for_each(&self.pool, pieces.into_iter(), |(mut to, from)| to.copy_from_slice(from));
-        Ok(())
-    }
-
-    /// Fills `bytes` from the start of a buffer that no submission is still writing.
+    /// Shows `read`, in order, the first bytes of a buffer that no submission is still writing. The GPU copies later
+    /// ones meanwhile. The last few are given back unread, since reading them does not need the GPU.
     pub fn download(
         &mut self,
         device: &Device,
         memory: &Memory,
         pages: &[Piece],
-        bytes: &mut [u8],
+        bytes: u64,
         cancel: &AtomicBool,
-    ) -> Result<()> {
-        let needed = bytes.len().next_power_of_two().max(DIRECT_BYTES).min(4 * self.staging_bytes() as usize);
-        for (&page, bytes) in pages.iter().zip(bytes.chunks_mut(device.info.limits.page_bytes as usize)) {
-            device.copied_bytes.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        read: &mut dyn FnMut(&[u8]),
+    ) -> Result<Landed> {
+        let (stagings, page_bytes) = (&self.stagings, device.info.limits.page_bytes);
+        let step = stagings.unit_bytes();
+        // After a failure they are dropped, since they may still be waiting to be mapped.
+        let mut flying = VecDeque::<(Staging, u64, Mapped)>::new();
+        let land = |(landing, len, mapped): (Staging, u64, Mapped), read: &mut dyn FnMut(&[u8])| {
+            check_cancel(cancel)?;
+            device.wait(&mapped, cancel).and_then(|()| stagings.empty(landing, len, read))
+        };
+        for (&page, start) in pages.iter().zip((0..bytes).step_by(page_bytes as usize)) {
+            let in_page = page_bytes.min(bytes - start);
+            device.copied_bytes.fetch_add(in_page, Ordering::Relaxed);
             if let Some(written) = memory.on_host(page) {
-                workers::copy(&self.pool, &written.as_slice()[..bytes.len()], bytes);
+                flying.drain(..).try_for_each(|oldest| land(oldest, read))?;
+                read(&written.as_slice()[..in_page as usize]);
                 continue;
             }
-            // After a failure it is dropped, since it may still be waiting to be mapped.
-            let landing = match self.landing.take().filter(|landing| landing.buffer.size() >= needed as u64) {
-                Some(landing) => landing,
-                None => self.staging(device, needed as u64, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
-            };
-            for (offset, chunk) in (page.offset..).step_by(needed).zip(bytes.chunks_mut(needed)) {
-                let (mut encoder, len) = (device.encoder(), chunk.len() as u64);
-                encoder.copy_buffer_to_buffer(memory.buffer(page.slab)?, offset, &landing.buffer, 0, len);
-                let read = |landed: &[u8]| workers::copy(&self.pool, landed, chunk);
-                device.submit_and_read(encoder, &landing.buffer, len, cancel, read)?;
+            for offset in (0..in_page).step_by(step as usize) {
+                if flying.len() == RING_LEN {
+                    flying.drain(..1).try_for_each(|oldest| land(oldest, read))?;
+                }
+                let (landing, len) = (stagings.for_download(device, step.min(bytes))?, step.min(in_page - offset));
+                let mut encoder = device.encoder();
+                encoder.copy_buffer_to_buffer(memory.buffer(page.slab)?, page.offset + offset, &landing.buffer, 0, len);
+                let mapped = device.submit_then_map(encoder, &landing.buffer, MapMode::Read, len);
+                flying.push_back((landing, len, mapped));
             }
-            self.landing = Some(landing);
         }
-        Ok(())
+        let arrived =
+            flying.into_iter().map(|(landing, len, mapped)| device.wait(&mapped, cancel).map(|()| (landing, len)));
+        Ok(Landed::new(stagings.clone(), arrived.collect::<Result<_>>()?))
     }
 }

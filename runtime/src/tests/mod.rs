@@ -7,6 +7,7 @@ mod gpu;
 mod host;
 mod memory;
 mod overflow;
+mod transfers;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};

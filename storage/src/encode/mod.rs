@@ -16,7 +16,7 @@ use yokedb_ir::column::{Column, Encoding};
 use yokedb_ir::{DataType, Error, Result, Value};
 
 pub(crate) use dictionary::{coded, strings};
-pub(crate) use numbers::{Int, floats, ints, shift, with_lane};
+pub(crate) use numbers::{Int, floats, ints, join_ints, shift, with_lane};
 pub(crate) use text::{check_text_parts, copy as copy_text};
 pub(crate) use validity::{is_valid, nulls_of};
 

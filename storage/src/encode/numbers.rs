@@ -113,6 +113,32 @@ pub(super) fn concat_ints(pieces: &[&Column], rows: usize) -> Result<(Encoding, 
     Ok((Encoding::Int(Narrowed { range, width_bytes, offsets: offsets.freeze() }), ascending))
 }
 
+/// Some rows of each of these columns, joined with one copy. `None` unless all are integers without NULLs. No range of
+/// rows is empty.
+pub(crate) fn join_ints(ty: DataType, parts: &[(&Column, std::ops::Range<usize>)]) -> Result<Option<Column>> {
+    let ints = parts.iter().map(|(column, rows)| match &column.encoding {
+        Encoding::Int(ints) if column.sorted => Some((ints, Range::new(ints.get(rows.start), ints.get(rows.end - 1)))),
+        Encoding::Int(ints) if column.nulls == 0 => Some((ints, ints.range)),
+        _ => None,
+    });
+    let Some(ints) = ints.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let ranges = ints.iter().map(|&(_, range)| range);
+    let sorted = parts.iter().all(|(column, _)| column.sorted) && ranges.clone().is_sorted_by(|a, b| a.max <= b.min);
+    let range = ranges.reduce(Range::union).unwrap_or(Range::point(0));
+    let (width_bytes, rows) = (Narrowed::width_for(range), parts.iter().map(|(_, rows)| rows.len()).sum::<usize>());
+    let mut offsets = HostBufferMut::zeroed(rows * width_bytes as usize)?;
+    with_lane!(width_bytes, To => {
+        let outs = split(offsets.as_mut_slice::<To>(), parts.iter().map(|(_, rows)| rows.len()));
+        (outs, parts, &ints).into_par_iter().with_min_len(grain(rows)).for_each(|(out, (_, rows), (part, _))| {
+            let delta = part.range.min.wrapping_sub(range.min);
+            let pieces = out.par_chunks_mut(PIECE_ROWS).enumerate();
+            pieces.for_each(|(piece, out)| rebase(part, rows.start + piece * PIECE_ROWS, delta, out));
+        });
+    });
+    let encoding = Encoding::Int(Narrowed { range, width_bytes, offsets: offsets.freeze() });
+    Ok(Some(Column { ty, rows: rows as u64, encoding, validity: None, nulls: 0, sorted }))
+}
+
 /// Fills `out` with the offsets from `first_row` on, plus `delta`.
 pub(super) fn rebase<To: Int>(part: &Narrowed, first_row: usize, delta: i128, out: &mut [To]) {
     with_lane!(part.width_bytes, From => shift(&part.offsets.as_slice::<From>()[first_row..], delta, out));

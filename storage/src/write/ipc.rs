@@ -1,6 +1,5 @@
 //! Writes an Arrow IPC file or stream.
 
-use std::fs::File;
 use std::io::BufWriter;
 use std::sync::Arc;
 
@@ -9,22 +8,27 @@ use arrow::datatypes::Schema;
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 
+use super::behind::Behind;
 use super::settings::{Codec, Settings};
+use super::target::Sink;
 use super::{Encoder, Outcome};
 use crate::options::check_cancelled;
 
+/// Written between two looks for a cancellation.
+const WAVE_GROUPS: usize = 16;
+
 pub(super) struct IpcEncoder {
-    writer: Writer,
+    writer: Behind<Writer>,
     settings: Arc<Settings>,
 }
 
 enum Writer {
-    File(FileWriter<BufWriter<Arc<File>>>),
-    Stream(StreamWriter<BufWriter<Arc<File>>>),
+    File(FileWriter<BufWriter<Sink>>),
+    Stream(StreamWriter<BufWriter<Sink>>),
 }
 
 impl IpcEncoder {
-    pub fn new(file: Arc<File>, schema: &Schema, settings: Arc<Settings>) -> Outcome<Self> {
+    pub fn new(file: Sink, schema: &Schema, settings: Arc<Settings>) -> Outcome<Self> {
         let options = IpcWriteOptions::default();
         let options = match settings.codec {
             Codec::Zstd => {
@@ -38,7 +42,7 @@ impl IpcEncoder {
             true => Writer::Stream(StreamWriter::try_new_with_options(BufWriter::new(file), schema, options)?),
             false => Writer::File(FileWriter::try_new_with_options(BufWriter::new(file), schema, options)?),
         };
-        Ok(Self { writer, settings })
+        Ok(Self { writer: Behind::new(writer), settings })
     }
 }
 
@@ -48,18 +52,22 @@ impl Encoder for IpcEncoder {
     }
 
     fn write(&mut self, groups: &[Vec<RecordBatch>]) -> Outcome<()> {
-        for batch in groups.iter().flatten() {
+        for wave in groups.chunks(WAVE_GROUPS) {
             check_cancelled(&*self.settings.session)?;
-            match &mut self.writer {
-                Writer::File(writer) => writer.write(batch)?,
-                Writer::Stream(writer) => writer.write(batch)?,
-            }
+            let batches = wave.concat();
+            let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+            self.writer.start(bytes, move |writer| {
+                Ok(batches.iter().try_for_each(|batch| match writer {
+                    Writer::File(writer) => writer.write(batch),
+                    Writer::Stream(writer) => writer.write(batch),
+                })?)
+            })?;
         }
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Outcome<()> {
-        let buffered = match self.writer {
+    fn finish(mut self: Box<Self>) -> Outcome<()> {
+        let buffered = match self.writer.take()? {
             Writer::File(writer) => writer.into_inner()?,
             Writer::Stream(writer) => writer.into_inner()?,
         };

@@ -1,10 +1,12 @@
 //! Writes batches to files, in bounded memory. A file takes its name only when all are complete.
 
+mod behind;
 mod csv;
 mod ipc;
 mod json;
 mod parquet;
 mod partition;
+mod repeats;
 mod settings;
 mod spell;
 mod target;
@@ -27,7 +29,7 @@ use crate::options::check_cancelled;
 use crate::{FileOptions, arrow_schema};
 
 /// More rows than this are not gathered before they are encoded, however much memory there is.
-const MAX_PENDING_BYTES: u64 = 256 << 20;
+const MAX_PENDING_BYTES: u64 = 128 << 20;
 
 /// Each stays open until the end.
 const MAX_PARTITIONS: usize = 10_000;
@@ -89,7 +91,7 @@ impl FileWriter {
             scratch_folder: None,
             outputs: BTreeMap::new(),
             pending_bytes: 0,
-            max_pending_bytes: (memory_bytes / 2).min(MAX_PENDING_BYTES),
+            max_pending_bytes: (memory_bytes / 3).min(MAX_PENDING_BYTES),
         };
         writer.open().map_err(|cause| unwritable(&writer.path, cause))?;
         Ok(writer)
@@ -100,11 +102,24 @@ impl FileWriter {
         target::is_stream(Path::new(path))
     }
 
-    /// It works on the caller's rayon pool.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.add(batch).map_err(|cause| unwritable(&self.path, cause))
+    /// It only keeps the rows, until the next [`Self::flush`].
+    pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.keep(batch).map_err(|cause| unwritable(&self.path, cause))
     }
 
+    pub fn is_full(&self) -> bool {
+        self.pending_bytes >= self.max_pending_bytes
+    }
+
+    /// Encodes the rows that it keeps, on the caller's rayon pool. Their writing goes on after it has returned.
+    pub fn flush(&mut self) -> Result<()> {
+        self.pending_bytes = 0;
+        let may_wait = self.outputs.len() == 1;
+        let flushed = self.outputs.par_iter_mut().try_for_each(|(_, output)| output.flush(may_wait));
+        flushed.map_err(|cause| unwritable(&self.path, cause))
+    }
+
+    /// It works on the caller's rayon pool.
     pub fn finish(self) -> Result<()> {
         let path = self.path.clone();
         self.commit().map_err(|cause| unwritable(&path, cause))
@@ -132,7 +147,7 @@ impl FileWriter {
                 };
                 let target = Target::create(&path, self.scratch_folder.as_deref())?;
                 let (file, schema, settings) =
-                    (target.file.clone(), self.schema.project(&self.written_columns)?, self.settings.clone());
+                    (target.sink(), self.schema.project(&self.written_columns)?, self.settings.clone());
                 let encoder: Box<dyn Encoder> = match settings.format {
                     FileFormat::Parquet => Box::new(parquet::ParquetEncoder::new(file, &schema, settings)?),
                     FileFormat::Arrow => Box::new(ipc::IpcEncoder::new(file, &schema, settings)?),
@@ -143,7 +158,7 @@ impl FileWriter {
         })
     }
 
-    fn add(&mut self, batch: &RecordBatch) -> Outcome<()> {
+    fn keep(&mut self, batch: &RecordBatch) -> Outcome<()> {
         let batch = RecordBatch::try_new(self.schema.clone(), batch.columns().to_vec())?;
         let written = batch.project(&self.written_columns)?;
         self.pending_bytes += written.get_array_memory_size() as u64;
@@ -153,11 +168,6 @@ impl FileWriter {
             for (folder, rows) in partition::split(&batch, &self.settings)? {
                 self.output(folder)?.add(take_record_batch(&written, &rows)?);
             }
-        }
-        if self.pending_bytes >= self.max_pending_bytes {
-            self.pending_bytes = 0;
-            let may_wait = self.outputs.len() == 1;
-            self.outputs.par_iter_mut().try_for_each(|(_, output)| output.flush(may_wait))?;
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! Writes Parquet. Each column of each row group is encoded by a thread of its own.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryBuilder, ListArray, RecordBatch};
@@ -16,8 +15,10 @@ use parquet::schema::types::{Type, TypePtr};
 use rayon::prelude::*;
 use yokedb_ir::{DataType, Error};
 
+use super::behind::Behind;
 use super::settings::{Codec, Settings};
-use super::{Encoder, Outcome};
+use super::target::Sink;
+use super::{Encoder, Outcome, repeats};
 use crate::arrow::import::type_of;
 use crate::options::check_cancelled;
 
@@ -25,15 +26,19 @@ use crate::options::check_cancelled;
 const INTERVAL_BYTES: i32 = 12;
 
 pub(super) struct ParquetEncoder {
-    writer: SerializedFileWriter<Arc<File>>,
-    factory: ArrowRowGroupWriterFactory,
+    writer: Behind<SerializedFileWriter<Sink>>,
+    /// For columns with a dictionary, and without.
+    coded: ArrowRowGroupWriterFactory,
+    plain: ArrowRowGroupWriterFactory,
+    /// How many row groups it has been given.
+    groups: usize,
     /// The fields as the column writers take them.
     schema: SchemaRef,
     settings: Arc<Settings>,
 }
 
 impl ParquetEncoder {
-    pub fn new(file: Arc<File>, schema: &Schema, settings: Arc<Settings>) -> Outcome<Self> {
+    pub fn new(file: Sink, schema: &Schema, settings: Arc<Settings>) -> Outcome<Self> {
         let compression = match settings.codec {
             Codec::None => Compression::UNCOMPRESSED,
             Codec::Snappy => Compression::SNAPPY,
@@ -43,14 +48,40 @@ impl ParquetEncoder {
             Codec::Zstd => Compression::ZSTD(ZstdLevel::try_new(settings.level_in(1..=22)?.unwrap_or(3) as i32)?),
         };
         // A column that outgrows a small dictionary gains little from a larger one.
-        let properties =
-            WriterProperties::builder().set_compression(compression).set_dictionary_page_size_limit(256 << 10).build();
+        let properties = WriterProperties::builder().set_compression(compression);
+        let coded = properties.clone().set_dictionary_page_size_limit(256 << 10).build();
+        let plain = properties.set_dictionary_enabled(false).build();
         let columns = schema.fields().iter().map(|field| column(field.name(), field)).collect::<Outcome<_>>()?;
-        let root = Type::group_type_builder("schema").with_fields(columns).build()?;
-        let writer = SerializedFileWriter::new(file, Arc::new(root), Arc::new(properties))?;
+        let root = Arc::new(Type::group_type_builder("schema").with_fields(columns).build()?);
+        let writer = SerializedFileWriter::new(file, root.clone(), Arc::new(coded))?;
+        // Column writers take their properties from a file's.
+        let unused = SerializedFileWriter::new(std::io::sink(), root, Arc::new(plain))?;
         let schema =
             Arc::new(Schema::new(schema.fields().iter().map(|field| storable_field(field)).collect::<Vec<_>>()));
-        Ok(Self { factory: ArrowRowGroupWriterFactory::try_new(&writer, schema.clone())?, writer, schema, settings })
+        Ok(Self {
+            coded: ArrowRowGroupWriterFactory::try_new(&writer, schema.clone())?,
+            plain: ArrowRowGroupWriterFactory::try_new(&unused, schema.clone())?,
+            writer: Behind::new(writer),
+            groups: 0,
+            schema,
+            settings,
+        })
+    }
+
+    fn encode(&self, group: usize, batches: &[RecordBatch]) -> Outcome<Vec<ArrowColumnChunk>> {
+        let encode = |(index, (coded, plain)): (usize, (ArrowColumnWriter, ArrowColumnWriter))| {
+            let arrays: Vec<ArrayRef> = batches.iter().map(|batch| batch.column(index).clone()).collect();
+            // Filling a dictionary only to give it up takes longer than all the rest, and makes the file larger.
+            let mut column = if repeats::are_rare(&arrays) { plain } else { coded };
+            for array in &arrays {
+                check_cancelled(&*self.settings.session)?;
+                let array = storable(batches[0].schema_ref().field(index), array)?;
+                compute_leaves(self.schema.field(index), &array)?.iter().try_for_each(|leaf| column.write(leaf))?;
+            }
+            Outcome::Ok(column.close()?)
+        };
+        let (coded, plain) = (self.coded.create_column_writers(group)?, self.plain.create_column_writers(group)?);
+        coded.into_par_iter().zip(plain).enumerate().with_max_len(1).map(encode).collect()
     }
 }
 
@@ -60,44 +91,25 @@ impl Encoder for ParquetEncoder {
     }
 
     fn write(&mut self, groups: &[Vec<RecordBatch>]) -> Outcome<()> {
-        let Self { writer, factory, schema, settings } = self;
-        let encode = |batches: &[RecordBatch], index: usize, mut column: ArrowColumnWriter| {
-            for batch in batches {
-                check_cancelled(&*settings.session)?;
-                let array = storable(batch.schema_ref().field(index), batch.column(index))?;
-                compute_leaves(schema.field(index), &array)?.iter().try_for_each(|leaf| column.write(leaf))?;
-            }
-            Outcome::Ok(column.close()?)
-        };
-        let mut written_groups = writer.flushed_row_groups().len();
-        let mut write = |groups: Vec<Vec<ArrowColumnChunk>>| {
-            for chunks in groups {
-                let mut group = writer.next_row_group()?;
-                chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-                group.close()?;
-            }
-            Outcome::Ok(())
-        };
-        let mut ready = Vec::new();
-        for wave in groups.chunks((4 * rayon::current_num_threads()).div_ceil(schema.fields().len())) {
-            let writers = (written_groups..).take(wave.len()).map(|group| factory.create_column_writers(group));
-            let encoded = wave.par_iter().zip(writers.collect::<Result<Vec<_>, _>>()?).map(|(batches, columns)| {
-                columns
-                    .into_par_iter()
-                    .enumerate()
-                    .with_max_len(1)
-                    .map(|(index, column)| encode(batches, index, column))
-                    .collect()
-            });
-            let (written, next) = rayon::join(|| write(ready), || encoded.collect::<Outcome<_>>());
-            written?;
-            (ready, written_groups) = (next?, written_groups + wave.len());
+        for wave in groups.chunks((4 * rayon::current_num_threads()).div_ceil(self.schema.fields().len())) {
+            let encoded = wave.par_iter().enumerate().map(|(index, batches)| self.encode(self.groups + index, batches));
+            let encoded: Vec<Vec<ArrowColumnChunk>> = encoded.with_max_len(1).collect::<Outcome<_>>()?;
+            self.groups += wave.len();
+            let bytes = encoded.iter().flatten().map(|chunk| chunk.close().bytes_written as usize).sum();
+            self.writer.start(bytes, |writer| {
+                for chunks in encoded {
+                    let mut group = writer.next_row_group()?;
+                    chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+                    group.close()?;
+                }
+                Ok(())
+            })?;
         }
-        write(ready)
+        Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Outcome<()> {
-        Ok(self.writer.close().map(drop)?)
+    fn finish(mut self: Box<Self>) -> Outcome<()> {
+        Ok(self.writer.take()?.close().map(drop)?)
     }
 }
 

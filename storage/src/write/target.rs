@@ -1,17 +1,43 @@
 //! A file that takes its name only when it is complete. Until then any file of that name stays as it was.
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tempfile::{Builder, TempPath};
 
+/// A file that replaces another goes to the disk in steps, so that the last, which cannot be cancelled, is short.
+const SYNC_BYTES: usize = 256 << 20;
+
 pub(super) struct Target {
-    pub file: Arc<File>,
+    file: Arc<File>,
     /// With symbolic links followed.
     path: PathBuf,
     state: State,
+}
+
+/// Takes a target's bytes.
+pub(super) struct Sink {
+    file: Arc<File>,
+    /// `None` if the system may take its time.
+    unsynced_bytes: Option<usize>,
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced_bytes >= Some(SYNC_BYTES) {
+            self.file.sync_data()?;
+            self.unsynced_bytes = Some(0);
+        }
+        let len = self.file.write(bytes)?;
+        self.unsynced_bytes = self.unsynced_bytes.map(|bytes| bytes + len);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 enum State {
@@ -46,9 +72,17 @@ impl Target {
         Ok(Self { file: file.into(), path, state })
     }
 
+    pub fn sink(&self) -> Sink {
+        Sink { file: self.file.clone(), unsynced_bytes: self.replaces_a_file().then_some(0) }
+    }
+
+    fn replaces_a_file(&self) -> bool {
+        !matches!(self.state, State::Direct) && self.path.exists()
+    }
+
     pub fn commit(self) -> io::Result<()> {
         // A crash must not leave an empty file where a good one was.
-        if !matches!(self.state, State::Direct) && self.path.exists() {
+        if self.replaces_a_file() {
             self.file.sync_data()?;
         }
         match self.state {

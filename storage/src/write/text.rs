@@ -1,6 +1,5 @@
 //! Writes CSV or JSON. Each thread spells and compresses a stretch of rows, while the stretches before are written.
 
-use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -10,7 +9,9 @@ use flate2::write::GzEncoder;
 use rayon::prelude::*;
 use yokedb_ir::FileFormat;
 
+use super::behind::Behind;
 use super::settings::{Codec, Settings};
+use super::target::Sink;
 use super::{Encoder, Outcome, csv, json};
 use crate::options::check_cancelled;
 
@@ -18,14 +19,14 @@ use crate::options::check_cancelled;
 const STRETCH_VALUES: usize = 1 << 16;
 
 pub(super) struct TextEncoder {
-    file: Arc<File>,
+    file: Behind<Sink>,
     settings: Arc<Settings>,
     stretch_rows: usize,
     has_rows: bool,
 }
 
 impl TextEncoder {
-    pub fn new(mut file: Arc<File>, schema: &Schema, settings: Arc<Settings>) -> Outcome<Self> {
+    pub fn new(mut file: Sink, schema: &Schema, settings: Arc<Settings>) -> Outcome<Self> {
         let mut start = Vec::new();
         match settings.format {
             FileFormat::Csv if settings.has_header => csv::header(schema, &settings, &mut start)?,
@@ -33,7 +34,12 @@ impl TextEncoder {
             _ => {}
         }
         file.write_all(&compress(start, &settings)?)?;
-        Ok(Self { file, settings, stretch_rows: STRETCH_VALUES.div_ceil(schema.fields().len()), has_rows: false })
+        Ok(Self {
+            file: Behind::new(file),
+            settings,
+            stretch_rows: STRETCH_VALUES.div_ceil(schema.fields().len()),
+            has_rows: false,
+        })
     }
 
     fn encode(&self, batches: &[RecordBatch], is_first: bool) -> Outcome<Vec<u8>> {
@@ -55,23 +61,21 @@ impl Encoder for TextEncoder {
     }
 
     fn write(&mut self, groups: &[Vec<RecordBatch>]) -> Outcome<()> {
-        let write = |texts: Vec<Vec<u8>>| texts.iter().try_for_each(|text| (&*self.file).write_all(text));
-        let (mut ready, mut is_first) = (Vec::new(), !self.has_rows);
         for wave in groups.chunks(2 * rayon::current_num_threads()) {
             let stretches =
-                wave.par_iter().enumerate().map(|(index, batches)| self.encode(batches, is_first && index == 0));
-            let (written, next) = rayon::join(|| write(ready), || stretches.collect::<Outcome<_>>());
-            written?;
-            (ready, is_first) = (next?, false);
+                wave.par_iter().enumerate().map(|(index, batches)| self.encode(batches, !self.has_rows && index == 0));
+            let texts: Vec<Vec<u8>> = stretches.collect::<Outcome<_>>()?;
+            let bytes = texts.iter().map(Vec::len).sum();
+            self.file.start(bytes, move |file| Ok(texts.iter().try_for_each(|text| file.write_all(text))?))?;
+            self.has_rows = true;
         }
-        write(ready)?;
-        self.has_rows = !is_first;
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Outcome<()> {
+        let mut file = self.file.take()?;
         if self.settings.is_json_array {
-            self.file.write_all(&compress(b"\n]\n".to_vec(), &self.settings)?)?;
+            file.write_all(&compress(b"\n]\n".to_vec(), &self.settings)?)?;
         }
         Ok(())
     }

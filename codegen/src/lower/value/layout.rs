@@ -79,10 +79,16 @@ impl Place {
 
     /// A word of the bits, counted from the lowest, in a record that the host holds.
     pub fn read_word(self, record: &[u32], word: u32) -> u32 {
-        match self.bits.saturating_sub(32 * word) {
-            0 => 0,
-            bits => record[(self.word + word) as usize] >> self.shift & u32::MAX >> (32 - bits.min(32)),
-        }
+        self.word_reader(word)(record)
+    }
+
+    /// As [`Self::read_word`], with all that does not depend on the record worked out beforehand.
+    pub fn word_reader(self, word: u32) -> impl Fn(&[u32]) -> u32 + Copy {
+        let (at, mask) = match self.bits.saturating_sub(32 * word) {
+            0 => (0, 0),
+            bits => ((self.word + word) as usize, u32::MAX >> (32 - bits.min(32))),
+        };
+        move |record| record[at] >> self.shift & mask
     }
 
     fn insert(self, k: &Builder, words: &mut [Val], value: Val) {

@@ -9,23 +9,21 @@ use yokedb_ir::{Cancel, Error, Result, Warnings};
 
 use crate::engine::{guarded, with_deep_stack};
 
-/// One each for the disk, the device and the host's threads.
-const LANES: usize = 3;
-
 pub(super) struct Lanes<'scope, 'env, T> {
     scope: &'scope Scope<'scope, 'env>,
     memory: Arc<Account>,
+    count: usize,
     running: VecDeque<ScopedJoinHandle<'scope, Result<T>>>,
 }
 
 impl<'scope, 'env, T: Send + 'scope> Lanes<'scope, 'env, T> {
-    pub fn new(scope: &'scope Scope<'scope, 'env>, memory: &Arc<Account>) -> Self {
-        Self { scope, memory: memory.clone(), running: VecDeque::new() }
+    pub fn new(scope: &'scope Scope<'scope, 'env>, memory: &Arc<Account>, count: usize) -> Self {
+        Self { scope, memory: memory.clone(), count, running: VecDeque::new() }
     }
 
     /// If no lane is free, it waits for the oldest job, and gives that one's result.
     pub fn start(&mut self, job: impl FnOnce() -> Result<T> + Send + 'scope) -> Result<Option<T>> {
-        let oldest = if self.running.len() == LANES { self.finish_one()? } else { None };
+        let oldest = if self.running.len() == self.count { self.finish_one()? } else { None };
         let (memory, warnings, cancel) = (self.memory.clone(), Warnings::current(), Cancel::current());
         let work = move || {
             let _charged = memory.enter();

@@ -11,6 +11,7 @@ mod lanes;
 mod report;
 mod sizes;
 mod sorter;
+mod turns;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -54,11 +55,11 @@ impl<'a> LargeSort<'a> {
         let (memory, folder) = (snapshot.processors.memory.clone(), snapshot.config.spill_dir());
         let store = RunStore::new(types, Order(sort.keys.clone()), sizes.store, memory, folder);
         let wanted = sort.offset..sort.limit.map_or(u64::MAX, |limit| limit.saturating_add(sort.offset));
-        Ok(Self { sorter: Sorter::new(execution, sort, store, sizes.chunk), sizes, wanted })
+        Ok(Self { sorter: Sorter::new(execution, sort, store, &sizes), sizes, wanted })
     }
 
     pub fn intake<'scope, 'env>(&'env self, scope: &'scope Scope<'scope, 'env>) -> Intake<'scope, 'env> {
-        let lanes = Lanes::new(scope, &self.sorter.snapshot.processors.memory);
+        let lanes = Lanes::new(scope, &self.sorter.snapshot.processors.memory, self.sizes.lanes);
         Intake { sort: self, waiting: Batch::default(), lanes, runs: Vec::new(), idle_since: None }
     }
 
@@ -116,7 +117,7 @@ impl<'a> LargeSort<'a> {
         };
         std::thread::scope(|scope| {
             let memory = &sorter.snapshot.processors.memory;
-            let (mut reader, mut lanes) = (Lanes::new(scope, memory), Lanes::new(scope, memory));
+            let (mut reader, mut lanes) = (Lanes::new(scope, memory, 1), Lanes::new(scope, memory, self.sizes.lanes));
             let (sender, buckets) = mpsc::sync_channel(self.sizes.waiting_buckets);
             reader.start(move || self.gather(runs, ranks, unwanted, sender))?;
             let work = || -> Flow {

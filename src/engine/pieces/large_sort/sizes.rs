@@ -7,7 +7,7 @@ use crate::Device;
 use crate::engine::Snapshot;
 use crate::engine::pieces::budget::Budget;
 
-/// About twelve chunks' worth of memory is in use between the lanes and the program.
+/// The lanes and their programs take about a share.
 const CHUNKS_PER_SHARE: u64 = 16;
 /// A GPU holds a chunk's columns, their records, the two sides of a radix pass and the result.
 const COPIES_ON_GPU: u64 = 6;
@@ -19,6 +19,12 @@ const MIN_COLUMN_BYTES: u64 = 2 << 10;
 const TRANSFER_BYTES: std::ops::RangeInclusive<u64> = 16 << 10..=4 << 20;
 const MAX_WINDOW_CHUNKS: u64 = 8;
 const MIN_RUNS: u64 = 16;
+/// At least one each for the disk, the device and the host's threads. More fill the gaps in which a lane uses one core.
+const LANES: std::ops::RangeInclusive<u64> = 3..=6;
+/// A lane holds a chunk, the program's result, and the columns of that.
+const COPIES_IN_LANE: u64 = 3;
+/// While a GPU sorts one chunk, the next is staged for it and the last is copied out.
+const TURNS_ON_GPU: u64 = 3;
 
 pub(super) struct Sizes {
     /// What the device sorts at once: a chunk or a bucket.
@@ -26,6 +32,9 @@ pub(super) struct Sizes {
     /// What is read from the runs at once. It is several buckets, so that each read is long.
     pub window: Room,
     pub waiting_buckets: usize,
+    /// How many chunks or buckets are under way at once, and how many of their programs.
+    pub lanes: usize,
+    pub turns: usize,
     /// The most runs that a bucket is gathered from.
     pub most_runs: usize,
     pub store: StoreLimits,
@@ -46,17 +55,22 @@ impl Sizes {
         let least_bytes = MIN_COLUMN_BYTES * columns as u64;
         let block_bytes = clamp(share / BLOCKS_PER_SHARE, BLOCK_BYTES).max(least_bytes);
         let window_chunks = (share / 4 / bytes).clamp(2, MAX_WINDOW_CHUNKS);
+        let lanes = clamp((share / bytes / COPIES_IN_LANE).min(processors.threads() as u64 / 2), LANES);
+        // On the CPU one program has all the threads, so only one needs working memory.
+        let turns = if config.device == Device::Gpu { TURNS_ON_GPU } else { 1 };
         let not_for_query = processors.memory.available().saturating_sub(share.saturating_mul(4));
         Ok(Self {
             chunk,
             window: chunk.scaled(window_chunks as f64),
             waiting_buckets: window_chunks as usize,
+            lanes: lanes as usize,
+            turns: turns as usize,
             // Each run has a block open, and gives each bucket a stretch.
             most_runs: (share / 2 / (block_bytes + least_bytes)).min(bytes / least_bytes).max(MIN_RUNS) as usize,
             store: StoreLimits {
                 block: Room { rows: chunk.rows.div_ceil(4), bytes: block_bytes },
                 transfer_bytes: clamp(share / 64, TRANSFER_BYTES),
-                reserve_bytes: not_for_query + share + 10 * bytes,
+                reserve_bytes: not_for_query + share + (COPIES_IN_LANE * lanes + 2 * turns) * bytes,
             },
         })
     }

@@ -12,6 +12,8 @@ use yokedb_storage::Chunk;
 use yokedb_storage::sorted::{Batch, Room, Run, RunStore};
 
 use super::report::Stages;
+use super::sizes::Sizes;
+use super::turns::Turns;
 use crate::engine::executable::Executable;
 use crate::engine::pieces::{Execution, Log, is_too_large};
 use crate::engine::scope::Scope;
@@ -30,8 +32,7 @@ pub(super) struct Sorter<'a> {
     sort: &'a Sort,
     least_bytes: u64,
     room: Mutex<Room>,
-    /// One program at a time has the whole device, so only one needs working memory.
-    device: Mutex<()>,
+    device: Turns,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ pub(super) enum Rows {
 }
 
 impl<'a> Sorter<'a> {
-    pub fn new(execution: &Execution<'a>, sort: &'a Sort, store: RunStore, room: Room) -> Self {
+    pub fn new(execution: &Execution<'a>, sort: &'a Sort, store: RunStore, sizes: &Sizes) -> Self {
         let &Execution { query, cut, cancel, log, .. } = execution;
         Self {
             snapshot: &query.snapshot,
@@ -53,9 +54,9 @@ impl<'a> Sorter<'a> {
             stages: Stages::default(),
             cut,
             sort,
-            least_bytes: room.bytes / MAX_SHRINKING,
-            room: Mutex::new(room),
-            device: Mutex::new(()),
+            least_bytes: sizes.chunk.bytes / MAX_SHRINKING,
+            room: Mutex::new(sizes.chunk),
+            device: Turns::new(sizes.turns),
         }
     }
 
@@ -115,7 +116,7 @@ impl<'a> Sorter<'a> {
             let plan = self.cut.plan(&input, &[(self.sort.layer(0, limit), None)], columns);
             Executable::as_set(Arc::new(Scope::new(self.snapshot).split(&plan)?), self.snapshot)
         })?;
-        let turn = self.device.lock();
+        let turn = self.device.wait();
         let run = executable.run(self.cancel, Timing::Stages)?;
         drop(turn);
         self.log.add_run(&run);

@@ -150,15 +150,27 @@ impl Batch {
 
     /// Copies its rows into one chunk, on the caller's rayon pool. From then on its stretches lie there.
     pub fn join(&mut self, types: &[DataType]) -> Result<Chunk> {
-        let lens: Vec<usize> = self.stretches.iter().map(|stretch| stretch.rows.len()).collect();
         let Self { stretches, size } = std::mem::take(self);
-        let parts = stretches.into_iter().flat_map(|stretch| {
-            let is_whole = stretch.rows.len() as u64 == stretch.chunk.rows;
-            let rows = if is_whole { vec![stretch.rows] } else { encode::pieces(stretch.rows).collect() };
-            rows.into_iter().map(move |rows| Stretch { chunk: stretch.chunk.clone(), rows })
+        let lens: Vec<usize> = stretches.iter().map(|stretch| stretch.rows.len()).collect();
+        let grain = grain(size.rows as usize * types.len());
+        let ints = types.par_iter().enumerate().with_min_len(grain).map(|(at, &ty)| {
+            encode::join_ints(ty, &Vec::from_iter(stretches.iter().map(|it| (&*it.chunk.columns[at], it.rows.clone()))))
         });
-        let parts = Vec::from_iter(parts).into_par_iter().with_min_len(grain(size.rows as usize * types.len()));
-        let chunk = Chunk::concat(types, parts.map(|part| part.to_chunk()).collect::<Result<_>>()?)?;
+        let ints: Vec<Option<Column>> = ints.collect::<Result<_>>()?;
+
+        let others: Vec<usize> = (0..types.len()).filter(|&at| ints[at].is_none()).collect();
+        let parts = stretches.into_iter().filter(|_| !others.is_empty()).flat_map(|Stretch { chunk, rows }| {
+            let all = if rows.len() as u64 == chunk.rows { vec![rows] } else { encode::pieces(rows).collect() };
+            let chunk = Arc::new(chunk.select(others.iter().copied()));
+            all.into_iter().map(move |rows| Stretch { chunk: chunk.clone(), rows })
+        });
+        let parts = Vec::from_iter(parts).into_par_iter().with_min_len(grain).map(|part| part.to_chunk());
+        let other_types: Vec<DataType> = others.iter().map(|&at| types[at]).collect();
+        let mut chunk = Chunk::concat(&other_types, parts.collect::<Result<_>>()?)?;
+        chunk.rows = size.rows;
+        for (at, column) in ints.into_iter().enumerate().filter_map(|(at, column)| Some((at, column?))) {
+            chunk.columns.insert(at, Arc::new(column));
+        }
         let mut all = Stretch::of(chunk.clone());
         lens.into_iter().for_each(|len| self.push_stretch(all.take_first(len)));
         Ok(chunk)

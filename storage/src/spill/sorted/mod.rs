@@ -6,6 +6,7 @@ mod batch;
 mod buckets;
 mod busy;
 mod order;
+mod steps;
 mod store;
 
 pub use self::batch::{Batch, Room};

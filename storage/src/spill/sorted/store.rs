@@ -11,10 +11,9 @@ use yokedb_ir::{DataType, Error, Result};
 
 use super::batch::Stretch;
 use super::order::Key;
-use super::{Busy, Check, Order, Room};
+use super::{Busy, Check, Order, Room, steps};
 use crate::Chunk;
 use crate::encode::grain;
-use crate::spill::block;
 use crate::spill::direct::{Aligned, Buffers, DirectFile};
 
 /// Reads under way at once. They have threads of their own, since those of the pool should not wait for a disk.
@@ -153,16 +152,19 @@ impl RunStore {
             let (mut packed, mut used) = (Vec::new(), 0);
             for block in &mut run.0 {
                 let Place::Memory(chunk) = &block.place else { continue };
-                let bytes = block::encode(chunk);
-                if used + bytes.len() > buffer.bytes().len() {
+                let parts = steps::encode(chunk, self.order.0[0]);
+                let len = parts.iter().map(Vec::len).sum();
+                if used + len > buffer.bytes().len() {
                     check()?;
                     self.write(&file, buffer, std::mem::take(&mut packed))?;
-                    buffer.make_room(bytes.len())?;
+                    buffer.make_room(len)?;
                     used = 0;
                 }
-                buffer.bytes()[used..][..bytes.len()].copy_from_slice(&bytes);
-                used += bytes.len();
-                packed.push((block, bytes.len()));
+                for part in parts {
+                    buffer.bytes()[used..][..part.len()].copy_from_slice(&part);
+                    used += part.len();
+                }
+                packed.push((block, len));
             }
             self.write(&file, buffer, packed)
         })
@@ -206,7 +208,7 @@ impl RunStore {
                     let bytes = self.reading.during(|| first.file.read(first.start, len, buffer))?;
                     for (extent, rows, chunk) in read {
                         let own = &bytes[(extent.start - first.start) as usize..][..extent.len];
-                        *chunk = block::decode(own, rows, &self.types)?;
+                        *chunk = steps::decode(own, rows, &self.types, self.order.0[0])?;
                     }
                     Ok(())
                 })
