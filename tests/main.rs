@@ -3,6 +3,7 @@
 mod api;
 mod chaining;
 mod cli;
+mod concurrency;
 mod errors;
 mod exchanges;
 mod files;

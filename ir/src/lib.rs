@@ -22,7 +22,7 @@ mod warning;
 mod zone;
 
 pub use buffer::{BufferPages, HostBuffer, HostBufferMut, PAGE_BYTES, WeakHostBuffer};
-pub use cancel::{Cancel, check_cancelled};
+pub use cancel::{Cancel, CancelRelay, check_cancelled};
 pub use error::{Cause, Error, ErrorKind, GpuFault, Result, Span};
 pub use expr::{CastFailure, Closure, ClosureUse, ColumnId, Comparison, Expr, ExprKind, FunctionId};
 pub use file::{FileFormat, FileOption};

@@ -12,9 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use yokedb_codegen::naga::STACK_BYTES;
 use yokedb_ir::kernel::Kernel;
-use yokedb_ir::{Error, Result};
-
-use crate::progress::check_cancel;
+use yokedb_ir::{Error, Result, check_cancelled};
 
 /// Past this many kernels, the half that was used least recently is dropped.
 const CAPACITY: usize = 1024;
@@ -126,7 +124,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Send + Sync + 'static> Cache<K, V
         let threads: Vec<_> = (0..threads).map_while(spawn).collect();
         drop(busy);
         while all_done.recv_timeout(CANCEL_PERIOD) == Err(RecvTimeoutError::Timeout) {
-            if let Err(cancelled) = check_cancel(cancel) {
+            if let Err(cancelled) = check_cancelled(cancel) {
                 queue.lock().clear();
                 let mut stragglers = self.stragglers.lock();
                 stragglers.retain(|thread| !thread.is_finished());

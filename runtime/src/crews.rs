@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::workers::Crew;
-use crate::{Runtime, system};
+use crate::{Runtime, pools, system};
 
 /// More threads than this copy no faster.
 const MAX_HELPERS: usize = 8;
@@ -31,11 +31,18 @@ impl Runtime {
     /// Lowers the calling thread's priority for good, and runs work on it that then takes only cores that are idle.
     pub fn in_background<T>(&self, work: impl FnOnce() -> T) -> T {
         system::lower_priority();
-        self.background.crew(self.cpu.pool().current_num_threads() / 2, system::lower_priority).during(work)
+        pools::stand_aside();
+        self.background.crew(self.cpu.pool().threads() / 2, system::lower_priority).during(work)
+    }
+
+    /// Runs work on the calling thread alone, which is of no use to a statement afterwards.
+    pub fn on_the_side<T>(&self, work: impl FnOnce() -> T) -> T {
+        pools::stand_aside();
+        Crew::of(1).during(work)
     }
 
     /// Runs work whose kernels leave half of the cores idle.
     pub fn giving_way<T>(&self, work: impl FnOnce() -> T) -> T {
-        Crew::of(self.cpu.pool().current_num_threads().div_ceil(2)).during(work)
+        Crew::of(self.cpu.pool().threads().div_ceil(2)).during(work)
     }
 }

@@ -6,11 +6,14 @@ mod crews;
 #[allow(unsafe_code)]
 mod experiments;
 mod gpu;
+#[allow(unsafe_code)]
+mod huge_pages;
 mod hybrid;
 mod options;
 mod outcome;
 #[allow(unsafe_code)]
 mod pages;
+mod pools;
 mod prepared;
 mod progress;
 mod run;
@@ -28,8 +31,10 @@ use yokedb_ir::{Cancel, Device, Error, GpuFault, HostBuffer, Result, Target};
 
 pub use experiments::Race;
 pub use gpu::{AdapterReport, GpuInfo};
+pub use huge_pages::LateHugePages;
 pub use options::{GpuProfile, Inputs, Options};
 pub use outcome::{DispatchReport, Failure, Outcome, StageReport, Timing};
+pub use pools::Pools;
 pub use prepared::Prepared;
 pub use system::{cache_bytes, exit, host_memory_bytes, may_have_gpu, quiet_drivers};
 
@@ -51,7 +56,7 @@ impl Runtime {
     }
 
     pub fn cpu_target(&self) -> Target {
-        Target::Cpu { threads: self.options.pool.current_num_threads() as u32 }
+        Target::Cpu { threads: self.options.pool.threads() as u32 }
     }
 
     /// Begins to open the GPU in the background, unless that has begun already. Dropping the runtime then waits for
@@ -78,6 +83,11 @@ impl Runtime {
     /// Whether the GPU is open, and could read the buffer with no upload. It waits for nothing.
     pub fn is_resident(&self, buffer: &HostBuffer) -> bool {
         matches!(self.gpu.if_ready(), Some(Ok(gpu)) if gpu.is_resident(buffer))
+    }
+
+    /// Whether the GPU is still at work that a cancelled run left behind, which another run would have to wait for.
+    pub fn is_gpu_draining(&self) -> bool {
+        matches!(self.gpu.if_ready(), Some(Ok(gpu)) if gpu.is_draining())
     }
 
     /// Makes a buffer resident ahead of its use. False if that would evict anything, or leave little for scratch.
@@ -163,8 +173,9 @@ impl Runtime {
         }
         // A thread of another rayon pool takes up that pool's jobs whenever it waits. One of them could be a
         // second run, which would wait forever for the GPU that this one holds.
+        let statement = Cancel::current();
         std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().spawn_scoped(scope, run);
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || statement.during(run));
             let thread = thread.map_err(|fault| Error::resource(format!("cannot start a thread: {fault}")))?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })

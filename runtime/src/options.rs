@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use rayon::ThreadPool;
 use yokedb_ir::Device;
 use yokedb_ir::memory::Account;
+
+use crate::Pools;
 
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Runs CPU workgroups, and fills uploads.
-    pub pool: Arc<ThreadPool>,
+    pub pool: Arc<Pools>,
     pub gpu_profile: GpuProfile,
     /// Lowers the most bytes in one GPU binding, so that small data reaches the paged paths. It is rounded down to
     /// a power of two, and is at least 64 KiB.
@@ -23,7 +24,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(pool: Arc<ThreadPool>) -> Self {
+    pub fn new(pool: Arc<Pools>) -> Self {
         Self {
             pool,
             gpu_profile: GpuProfile::Native,

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use memmap2::{MmapMut, MmapRaw};
-use rayon::ThreadPool;
 use yokedb_ir::memory::{Account, Reservation};
 use yokedb_ir::{BufferPages, Error, Result};
 
-use crate::workers;
+use crate::{Pools, workers};
 
 pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 
@@ -33,6 +32,7 @@ impl Mapping {
         let charge = account.reserve(bytes as u64)?;
         let memory = MmapMut::map_anon(bytes + HUGE_PAGE_BYTES).map_err(|_| Error::refused_memory(bytes as u64))?;
         if wants_huge_pages {
+            crate::huge_pages::allow();
             #[cfg(target_os = "linux")]
             let _only_a_hint = memory.advise(memmap2::Advice::HugePage);
         }
@@ -74,7 +74,7 @@ impl Written {
 }
 
 /// Adds the words in these bytes. Their memory is first touched by the pool's threads, and not zeroed by one before.
-pub fn append(pool: &ThreadPool, words: &mut Vec<u32>, bytes: &[u8]) {
+pub fn append(pool: &Pools, words: &mut Vec<u32>, bytes: &[u8]) {
     let (more, piece_words) = (bytemuck::cast_slice::<u8, u32>(bytes), workers::PIECE_BYTES / 4);
     words.reserve(more.len());
     let pieces = words.spare_capacity_mut()[..more.len()].chunks_mut(piece_words).zip(more.chunks(piece_words));

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use yokedb_codegen::naga::stage_cut_short;
 use yokedb_ir::column::MAX_ROWS;
 use yokedb_ir::memory::Reservation;
 use yokedb_ir::program::{Count, Counter, STATUS, Yield};
-use yokedb_ir::{Error, ErrorKind, Meter, Result};
+use yokedb_ir::{Error, Meter, Result, check_cancelled};
 
 use crate::hybrid::Twin;
 use crate::prepared::{Estimate, Job};
@@ -92,7 +92,7 @@ impl<'a> Progress<'a> {
     }
 
     pub fn check_cancel(&self) -> Result<()> {
-        check_cancel(self.cancel)
+        check_cancelled(self.cancel)
     }
 
     /// Whether a loop with this end should stop. Rounds after an overflow would be wasted.
@@ -209,13 +209,6 @@ impl<'a> Progress<'a> {
         }
         Outcome { yields, stages: self.reports, charges: self.charges, read_back }
     }
-}
-
-pub fn check_cancel(cancel: &AtomicBool) -> Result<()> {
-    if cancel.load(Ordering::Relaxed) {
-        return Err(Error::new(ErrorKind::Cancelled, "the query was cancelled"));
-    }
-    Ok(())
 }
 
 /// A little more than was used.

@@ -10,6 +10,9 @@ use crate::gpu::{Gpu, Landed, Session, blame, fault_or_error};
 use crate::progress::{Progress, Stop};
 use crate::{Failure, Outcome, hybrid, pages, system};
 
+/// Of a result, between two looks for a cancellation.
+const COPIED_AT_ONCE_BYTES: usize = 64 << 20;
+
 pub fn run(cpu: &Cpu, gpu: Option<&Gpu>, mut progress: Progress<'_>) -> Result<Outcome, Failure> {
     let program = progress.prepared.program();
     let start = Instant::now();
@@ -129,7 +132,8 @@ impl Run<'_> {
         words.try_reserve_exact(len).map_err(|_| Error::refused_memory(4 * len as u64))?;
         let mut append = |bytes: &[u8]| pages::append(self.cpu.pool(), &mut words, bytes);
         match (self.host.bytes(yielded.buffer), &mut self.session) {
-            (Some(source), _) => append(&source[..4 * len]),
+            (Some(source), _) => (source[..4 * len].chunks(COPIED_AT_ONCE_BYTES))
+                .try_for_each(|bytes| self.progress.check_cancel().map(|()| append(bytes)))?,
             (None, Some(session)) => {
                 rest = Some(session.start_download(yielded.buffer, 4 * len as u64, &mut append)?)
             }

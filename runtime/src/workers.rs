@@ -1,10 +1,12 @@
-//! Spreads work over the pool and the calling thread.
+//! Spreads work over its statement's pool and the calling thread.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rayon::ThreadPool;
+
+use crate::Pools;
 
 /// Large enough that handing a piece of a copy to another thread pays.
 pub const PIECE_BYTES: usize = 1 << 20;
@@ -41,12 +43,14 @@ impl Crew {
 }
 
 /// A single item is handled on the spot, with no hand-off.
-pub fn for_each<I: ExactSizeIterator + Send>(pool: &ThreadPool, items: I, handle: impl Fn(I::Item) + Sync) {
-    let crew = CREW.with_borrow(Clone::clone).unwrap_or_else(|| Crew::of(pool.current_num_threads()));
-    let (pool, threads) = (crew.pool.as_deref().unwrap_or(pool), items.len().min(crew.threads));
+pub fn for_each<I: ExactSizeIterator + Send>(pools: &Pools, items: I, handle: impl Fn(I::Item) + Sync) {
+    let crew = CREW.with_borrow(Clone::clone).unwrap_or_else(|| Crew::of(pools.threads()));
+    let threads = items.len().min(crew.threads);
     if threads <= 1 {
         return items.for_each(handle);
     }
+    let mut lease = None;
+    let pool = crew.pool.as_deref().unwrap_or_else(|| lease.insert(pools.lease()));
     let items = Mutex::new(items);
     let work = || std::iter::from_fn(|| items.lock().next()).for_each(&handle);
     pool.in_place_scope(|scope| {
@@ -55,7 +59,7 @@ pub fn for_each<I: ExactSizeIterator + Send>(pool: &ThreadPool, items: I, handle
     });
 }
 
-pub fn copy(pool: &ThreadPool, from: &[u8], to: &mut [u8]) {
+pub fn copy(pool: &Pools, from: &[u8], to: &mut [u8]) {
     let pieces = to.chunks_mut(PIECE_BYTES).zip(from.chunks(PIECE_BYTES));
     for_each(pool, pieces, |(to, from)| to.copy_from_slice(from));
 }

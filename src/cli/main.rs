@@ -16,13 +16,14 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use yokedb::{Config, Database, Device, GpuProfile, Stage};
+use yokedb_runtime::LateHugePages;
 
 use crate::answer::Fault;
 use crate::format::Format;
 use crate::session::{Input, Session};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: LateHugePages<mimalloc::MiMalloc> = LateHugePages(mimalloc::MiMalloc);
 
 type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 

@@ -5,9 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use parking_lot::MutexGuard;
 use yokedb_frontend::{AlterTable, Change, Plan};
 use yokedb_ir::column::Table;
 use yokedb_ir::{Error, Result};
@@ -20,15 +18,6 @@ use super::{Engine, check_cancelled};
 use crate::{PipelineReport, Rows};
 
 impl Engine {
-    pub(super) fn take_turn(&self, cancel: &AtomicBool) -> Result<MutexGuard<'_, ()>> {
-        loop {
-            check_cancelled(cancel)?;
-            if let Some(turn) = self.turn.try_lock_for(Duration::from_millis(20)) {
-                return Ok(turn);
-            }
-        }
-    }
-
     pub(super) fn change(&self, scope: &Scope<'_>, change: Change, cancel: &AtomicBool) -> Result<Rows> {
         let (changes, pipelines) = run(scope, change.rows, cancel)?;
         if changes.as_ref().is_some_and(|changes| changes.rows() == 0) {

@@ -65,7 +65,10 @@ impl Compiled {
         let needs_pieces = pieces.is_needed();
         let body = match bare_columns(scope, pieces.plan(), purpose) {
             Some(table) if purpose == Purpose::Store || !needs_pieces => {
-                processors.in_pool(|| table.load(&Vec::from_iter(0..table.fields().len())))?;
+                match purpose {
+                    Purpose::Store => super::placement::load_for_store(scope.snapshot, &table)?,
+                    _ => processors.in_pool(|| table.load(&Vec::from_iter(0..table.fields().len())))?,
+                }
                 Body::Columns(table)
             }
             _ if needs_pieces => Body::Pieces(pieces),

@@ -1,7 +1,6 @@
 //! What the readers and writers of files are told about the statement that they work for.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use yokedb_frontend::FileRequest;
 use yokedb_ir::{DataType, Error, ErrorKind, FileFormat, FileOption, Result, Value, Warnings, Zone};
@@ -10,15 +9,14 @@ use yokedb_storage::{FileOptions, Session};
 /// One attempt at a statement.
 #[derive(Clone, Debug, Default)]
 pub struct Attempt {
-    pub cancel: Arc<AtomicBool>,
     /// Types are detected from all rows of a file, because in the first attempt a sample misled.
     pub is_second: bool,
 }
 
 impl Attempt {
     /// Makes a second attempt if the first met a value that did not fit the type which was detected for it.
-    pub fn at_most_two<T>(cancel: &Arc<AtomicBool>, work: impl Fn(Self) -> Result<T>) -> Result<T> {
-        let attempt = |is_second| work(Self { cancel: cancel.clone(), is_second });
+    pub fn at_most_two<T>(work: impl Fn(Self) -> Result<T>) -> Result<T> {
+        let attempt = |is_second| work(Self { is_second });
         match attempt(false) {
             Err(error) if yokedb_storage::is_late_value(&error) => attempt(true),
             result => result,
@@ -27,7 +25,7 @@ impl Attempt {
     }
 
     pub fn options(&self, named: &[(String, FileOption)], zone: Zone) -> FileOptions {
-        let session = Arc::new(Statement { cancel: self.cancel.clone(), zone });
+        let session = Arc::new(Statement { zone });
         FileOptions { named: named.to_vec(), whole: self.is_second, session }
     }
 }
@@ -52,7 +50,6 @@ pub fn format_of(FileRequest { paths, format, .. }: &FileRequest) -> Result<File
 
 #[derive(Debug)]
 struct Statement {
-    cancel: Arc<AtomicBool>,
     zone: Zone,
 }
 
@@ -64,9 +61,5 @@ impl Session for Statement {
 
     fn format(&self, value: &Value, ty: DataType) -> String {
         yokedb_functions::format(value, ty)
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.cancel.load(Ordering::Relaxed)
     }
 }

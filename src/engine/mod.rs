@@ -25,8 +25,9 @@ mod write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use yokedb_frontend::{Parsed, Statement};
 use yokedb_ir::{Cancel, Error, Result, Warnings, check_cancelled};
 
@@ -104,11 +105,11 @@ impl Engine {
             let snapshot = self.snapshot();
             let _charged = snapshot.processors.memory.enter();
             match snapshot.cache.get(request.sql, request.parameters) {
-                Some(compiled) => Cancel(request.cancel.clone()).during(|| compiled.rows(request.cancel)),
+                Some(compiled) => Cancel::new(request.cancel.clone()).during(|| compiled.rows(request.cancel)),
                 None => {
                     let attempt = |attempt| self.execute_new(&snapshot, request, attempt);
-                    let attempts = || with_deep_stack(|| Attempt::at_most_two(request.cancel, attempt));
-                    let rows = Cancel(request.cancel.clone()).during(attempts);
+                    let attempts = || with_deep_stack(|| Attempt::at_most_two(attempt));
+                    let rows = Cancel::new(request.cancel.clone()).during(attempts);
                     // The GPU may be all that still holds a table which the statement dropped.
                     drop(snapshot);
                     self.snapshot().processors.runtime.free_orphans();
@@ -121,7 +122,7 @@ impl Engine {
 
     fn execute_new(&self, snapshot: &Snapshot, request: Request<'_>, attempt: Attempt) -> Result<Rows> {
         let parsed = yokedb_frontend::parse(request.sql)?;
-        let turn = parsed.rewrites_table().then(|| self.take_turn(request.cancel)).transpose()?;
+        let turn = parsed.rewrites_table().then(|| wait_for(&self.turn)).transpose()?;
         let latest = turn.as_ref().map(|_| self.snapshot());
         let snapshot = latest.as_deref().unwrap_or(snapshot);
         let mut scope = Scope::new(snapshot);
@@ -200,7 +201,7 @@ impl Engine {
 
     /// Edits a copy of the latest snapshot, which replaces it if the edit succeeds.
     fn commit(&self, edit: impl FnOnce(&mut Snapshot) -> Result<()>) -> Result<()> {
-        let _writer = self.writer.lock();
+        let _writer = wait_for(&self.writer)?;
         let latest = self.snapshot();
         let mut next = Snapshot {
             catalog: latest.catalog.clone(),
@@ -212,6 +213,16 @@ impl Engine {
         edit(&mut next)?;
         *self.current.write() = Arc::new(next);
         Ok(())
+    }
+}
+
+/// Takes a lock that another statement may hold for long, unless this thread's is cancelled first.
+fn wait_for(lock: &Mutex<()>) -> Result<MutexGuard<'_, ()>> {
+    loop {
+        if let Some(guard) = lock.try_lock_for(Duration::from_millis(10)) {
+            return Ok(guard);
+        }
+        Cancel::check_current()?;
     }
 }
 

@@ -3,20 +3,17 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use yokedb_codegen::lower::Placement;
 use yokedb_ir::memory::Account;
-use yokedb_ir::{Device, Error, Meter, Result, Warnings};
-use yokedb_runtime::{Options, Runtime};
+use yokedb_ir::{Device, Meter, Result, Warnings};
+use yokedb_runtime::{Options, Pools, Runtime};
 
 use super::placement::{Background, Experience};
 use super::with_deep_stack;
 use crate::{Config, GpuProfile};
 
-const WORKER_STACK_BYTES: usize = 16 << 20;
-
 pub struct Processors {
-    pool: Arc<ThreadPool>,
+    pool: Arc<Pools>,
     pub runtime: Runtime,
     /// The database's host memory. The pool's threads have entered it.
     pub memory: Arc<Account>,
@@ -31,11 +28,8 @@ impl Processors {
 
     pub(super) fn charging(config: &Config, memory: Arc<Account>) -> Result<Self> {
         let threads = config.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into));
-        let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(WORKER_STACK_BYTES);
         let account = memory.clone();
-        let builder = builder.start_handler(move |_| std::mem::forget(account.enter()));
-        let pool = builder.thread_name(|index| format!("yokedb-{index}")).build();
-        let pool = Arc::new(pool.map_err(|error| Error::resource(format!("cannot start {threads} threads: {error}")))?);
+        let pool = Pools::new(threads, move || std::mem::forget(account.enter()))?;
         let mut options = Options::new(pool.clone());
         options.max_binding_bytes = config.gpu_binding_limit_bytes;
         options.memory = memory.clone();
@@ -60,8 +54,8 @@ impl Processors {
             && (a.gpu_memory_limit, a.unified_memory) == (b.gpu_memory_limit, b.unified_memory)
     }
 
-    /// Runs work that calls storage, which spreads over the pool of the calling thread. A worker that waits picks up
-    /// other statements' work, so this must neither take a lock of the engine nor call the runtime.
+    /// Runs work that calls storage, which spreads over the pool of the calling thread: here the statement's. A worker that
+    /// waits picks up the statement's other work, so this must neither take a lock of the engine nor call the runtime.
     pub(super) fn in_pool<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let (warnings, meter) = (Warnings::current(), Meter::current());
         self.pool.install(|| warnings.during(|| meter.during(work)))
@@ -73,7 +67,7 @@ impl Processors {
     }
 
     pub(super) fn threads(&self) -> usize {
-        self.pool.current_num_threads()
+        self.pool.threads()
     }
 
     pub(super) fn on_cpu(&self, reason: &str) -> Placement {

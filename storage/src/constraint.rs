@@ -6,11 +6,11 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Table};
 use yokedb_ir::index::Definition;
-use yokedb_ir::{Error, Range, Result};
+use yokedb_ir::{Cancel, Error, Range, Result};
 
 use crate::StoredTable;
 use crate::encode::grain;
-use crate::statistics::{self, Cell, Entry, Keys};
+use crate::statistics::{self, Cell, Keys, Run};
 
 /// A rule that every row of a table obeys, over positions of its fields.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,8 +42,8 @@ struct UniqueKey {
 #[derive(Clone, Debug, Default)]
 struct Index {
     rows: usize,
-    /// Each is sorted, and more than twice as long as the next.
-    runs: Vec<Arc<Vec<Entry>>>,
+    /// Each is more than twice as long as the next.
+    runs: Vec<Arc<Run>>,
 }
 
 impl Rules {
@@ -94,7 +94,7 @@ impl Rules {
                 return Ok(key.with(key.index.lock().clone()));
             }
             let columns = key.columns.iter().map(|&at| table.column(at)).collect::<Result<Vec<_>>>()?;
-            match statistics::find_duplicate(&columns, table.rows()) {
+            match statistics::find_duplicate(&columns, table.rows())? {
                 Some(row) => Err(key.violation(table, &Keys::whole(&columns), row, "row")),
                 None => Ok(key.with(Index::default())),
             }
@@ -126,7 +126,7 @@ impl Rules {
     pub fn with_index(&self, table: &StoredTable, index: &Definition) -> Result<Self> {
         let key = UniqueKey { index_name: Some(index.name.clone()), ..UniqueKey::new("UNIQUE", &index.columns) };
         let columns = index.columns.iter().map(|&at| table.column(at)).collect::<Result<Vec<_>>>()?;
-        if let Some(row) = statistics::find_duplicate(&columns, table.rows()) {
+        if let Some(row) = statistics::find_duplicate(&columns, table.rows())? {
             let (name, key) = (&index.name, key.describe(table, &Keys::whole(&columns), row));
             return Err(Error::execution(format!("the index `{name}` cannot be UNIQUE: duplicate key ({key})")));
         }
@@ -160,14 +160,16 @@ impl UniqueKey {
         let parts = self.columns.iter().map(|&index| table.slots[index].parts()).collect::<Result<Vec<_>>>()?;
         let (old_rows, new_rows) = (table.rows() as usize, more.rows() as usize);
         let new = Keys::whole(&columns);
-        let mut duplicate = statistics::find_duplicate(&columns, more.rows());
+        let mut duplicate = statistics::find_duplicate(&columns, more.rows())?;
         let mut index = self.index.lock().clone();
         if duplicate.is_none() && old_rows > 0 && !parts.iter().zip(&columns).any(|(old, new)| disjoint(old, new)) {
             let old = Keys::in_parts(&parts);
-            index.extend(&old, old_rows);
+            index.extend(&old, old_rows)?;
             *self.index.lock() = index.clone();
             let rows = (0..new_rows).into_par_iter().with_min_len(grain(new_rows));
-            duplicate = rows.find_first(|&row| index.contains(&old, &new, row));
+            let cancel = Cancel::current();
+            duplicate = rows.find_first(|&row| cancel.check().is_err() || index.contains(&old, &new, row));
+            cancel.check()?;
         }
         match duplicate {
             Some(row) => Err(self.violation(table, &new, row, "new row")),
@@ -196,24 +198,20 @@ impl UniqueKey {
 }
 
 impl Index {
-    fn extend(&mut self, keys: &Keys, rows: usize) {
-        let mut run = keys.sorted_entries(self.rows..rows);
-        while let Some(last) = self.runs.pop_if(|last| last.len() <= 2 * run.len()) {
-            run.extend_from_slice(&last);
-            // The stable sort merges two sorted stretches in linear time.
-            run.sort();
+    fn extend(&mut self, keys: &Keys, rows: usize) -> Result<()> {
+        let mut run = Run::new(self.rows..rows, |row| keys.entry(row))?;
+        while let Some(last) = self.runs.pop_if(|last| last.rows <= 2 * run.rows) {
+            run = run.merged(&last)?;
         }
         self.runs.push(Arc::new(run));
         self.rows = rows;
+        Ok(())
     }
 
     fn contains(&self, old: &Keys, new: &Keys, row: usize) -> bool {
         let Some(wanted) = new.entry(row) else { return false };
-        self.runs.iter().any(|run| {
-            let candidates = &run[run.partition_point(|entry| entry.hash() < wanted.hash())..];
-            let mut candidates = candidates.iter().take_while(|entry| entry.hash() == wanted.hash());
-            candidates.any(|entry| old.cells(entry.row()).eq(new.cells(row)))
-        })
+        let mut candidates = self.runs.iter().flat_map(|run| run.with_hash(wanted.hash()));
+        candidates.any(|entry| old.cells(entry.row()).eq(new.cells(row)))
     }
 }
 

@@ -24,7 +24,7 @@ pub fn open_files(format: FileFormat, patterns: &[String], options: &FileOptions
         (FileFormat::Csv, _) => Content::Sequential(csv::open(&paths, &options)?),
         (FileFormat::Json, _) => Content::Sequential(json::open(&paths, &options)?),
         (FileFormat::Arrow, _) => Content::Sequential(ipc::open(&paths, &options)?),
-        (FileFormat::Parquet, None) => Content::Parquet(ParquetFiles::open(&paths, &options.session)?),
+        (FileFormat::Parquet, None) => Content::Parquet(ParquetFiles::open(&paths)?),
         (FileFormat::Parquet, Some((name, _))) => {
             return Err(Error::unsupported(format_args!("the read_parquet option `{}`", name.escape_debug())));
         }

@@ -10,12 +10,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use rayon::prelude::*;
-use yokedb_ir::{DataType, Error, Field, Result, distinct_names};
+use yokedb_ir::{Cancel, DataType, Error, Field, Result, distinct_names};
 
 use crate::arrow::import;
 use crate::files::{quoted, unreadable};
 use crate::input::{Input, Stored};
-use crate::options::{Session, check_cancelled};
 use crate::parquet::guard::{Outcome, guarded};
 use crate::table::in_column;
 use crate::text::builder;
@@ -68,7 +67,7 @@ pub(crate) fn open(paths: &[PathBuf], options: &FileOptions) -> Result<Arc<dyn P
     };
     let fields = columns.iter().map(field).collect();
     let refusals = columns.into_iter().map(|(_, ty)| ty.err()).collect();
-    Ok(Arc::new(IpcSource(Arc::new(Shared { files, fields, refusals, session: options.session.clone() }))))
+    Ok(Arc::new(IpcSource(Arc::new(Shared { files, fields, refusals }))))
 }
 
 #[derive(Debug)]
@@ -79,7 +78,6 @@ struct Shared {
     files: Vec<IpcFile>,
     fields: Vec<Field>,
     refusals: Vec<Option<Error>>,
-    session: Arc<dyn Session>,
 }
 
 impl PieceSource for IpcSource {
@@ -150,7 +148,7 @@ struct IpcReader {
 
 impl PieceReader for IpcReader {
     fn next(&mut self, rows: u64, bytes: u64) -> Result<Option<StoredTable>> {
-        let Shared { files, fields, refusals, session } = &*self.shared;
+        let Shared { files, fields, refusals } = &*self.shared;
         while let Some(file) = files.get(self.files.start).filter(|_| !self.files.is_empty()) {
             let position = |&column: &usize| file.position(&fields[column].name).filter(|_| refusals[column].is_none());
             let positions: Vec<_> = self.columns.iter().map(position).collect();
@@ -161,7 +159,7 @@ impl PieceReader for IpcReader {
                 none => none.insert(guarded(&file.input.path, || Pass::new(file, &projection))?),
             };
             // The batches, their pieces and the joined columns are all held at once.
-            let batches = pass.take(file, &projection, rows, bytes / 3, &**session)?;
+            let batches = pass.take(file, &projection, rows, bytes / 3)?;
             if batches.is_empty() {
                 (self.files.start, self.pass) = (self.files.start + 1, None);
                 continue;
@@ -222,11 +220,10 @@ impl Pass {
         projection: &[usize],
         mut rows: u64,
         mut bytes: u64,
-        session: &dyn Session,
     ) -> Result<Vec<RecordBatch>> {
         let mut taken = Vec::new();
         while taken.is_empty() || (rows > 0 && bytes > 0) {
-            check_cancelled(session)?;
+            Cancel::check_current()?;
             let Some(batch) = self.pending.pop_front() else {
                 let at_once = bytes.min(rows.saturating_mul(self.row_bytes)) / self.batch_bytes;
                 let batches =

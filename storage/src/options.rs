@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use yokedb_ir::{DataType, Error, ErrorKind, FileOption, Result, Value};
+use yokedb_ir::{DataType, Error, FileOption, Result, Value};
 
 /// What storage cannot know by itself.
 pub trait Session: Debug + Send + Sync {
@@ -12,15 +12,6 @@ pub trait Session: Debug + Send + Sync {
 
     /// `CAST(value AS VARCHAR)`.
     fn format(&self, value: &Value, ty: DataType) -> String;
-
-    fn is_cancelled(&self) -> bool;
-}
-
-pub(crate) fn check_cancelled(session: &dyn Session) -> Result<()> {
-    if session.is_cancelled() {
-        return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
-    }
-    Ok(())
 }
 
 /// How to read or write files.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, MAX_ROWS, Table};
 use yokedb_ir::index::Index;
-use yokedb_ir::{DataType, Error, ErrorKind, Field, Result, Value};
+use yokedb_ir::{Cancel, DataType, Error, ErrorKind, Field, Result, Value};
 
 use crate::constraint::{Constraint, Rules};
 use crate::encode::{self, grain};
@@ -225,7 +225,7 @@ impl StoredTable {
 
     fn has_no_duplicate(&self, indices: &[usize]) -> Result<bool> {
         let columns = indices.iter().map(|&index| self.column(index)).collect::<Result<Vec<_>>>()?;
-        Ok(columns.iter().all(|column| column.nulls == 0) && statistics::is_unique(&columns, self.rows))
+        Ok(columns.iter().all(|column| column.nulls == 0) && statistics::is_unique(&columns, self.rows)?)
     }
 }
 
@@ -251,6 +251,7 @@ impl Table for StoredTable {
         if let Some(&distinct) = slot.distinct.get() {
             return Ok(distinct);
         }
+        Cancel::check_current()?;
         let distinct = statistics::distinct(&*self.column(index)?);
         Ok(*slot.distinct.get_or_init(|| distinct))
     }
@@ -290,5 +291,8 @@ pub(crate) fn check_rows(rows: u64) -> Result<u64> {
 }
 
 pub(crate) fn in_column(name: &str, error: Error) -> Error {
+    if error.kind == ErrorKind::Cancelled {
+        return error;
+    }
     Error { message: format!("{} (column `{}`)", error.message, name.escape_debug()), ..error }
 }

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use yokedb_ir::column::Column;
 use yokedb_ir::index::{KeyFormat, Tree};
 use yokedb_ir::program::MAX_BUFFER_WORDS;
-use yokedb_ir::{Error, HostBuffer, HostBufferMut, Result};
+use yokedb_ir::{Cancel, Error, HostBuffer, HostBufferMut, Result};
 
-use crate::encode::grain;
+use crate::encode::{grain, pieces};
 
 /// Rows in the order of their keys.
 pub struct SortedKeys {
@@ -29,9 +29,14 @@ impl SortedKeys {
         let (width, count) = (format.words() as usize, rows.len());
         let key_of = |entry: usize| &words[entry * width..][..width];
         let is_first = |&entry: &u32| entry == 0 || key_of(entry as usize - 1).iter().ne(key_of(entry as usize));
-        let all = || (0..count as u32).into_par_iter().with_min_len(grain(count));
+        let cancel = Cancel::current();
+        let all = || {
+            let pieces = Vec::from_iter(pieces(0..count)).into_par_iter().filter(|_| cancel.check().is_ok());
+            pieces.flat_map_iter(|entries| entries.start as u32..entries.end as u32)
+        };
         let starts: Option<Vec<u32>> =
             (!all().all(|entry| is_first(&entry))).then(|| all().filter(is_first).chain([count as u32]).collect());
+        cancel.check()?;
         let keys = starts.as_ref().map_or(count, |starts| starts.len() - 1);
         let key = |rank: usize| key_of(starts.as_ref().map_or(rank, |starts| starts[rank] as usize));
         let (nodes, levels) = lay_out(keys, order as usize, &format, key)?;
@@ -61,17 +66,20 @@ fn lay_out<'a>(
     }
 
     let mut buffer = HostBufferMut::zeroed(4 * total_words)?;
-    let (mut levels, mut first) = (Vec::new(), 0);
+    let (mut levels, mut first, cancel) = (Vec::new(), 0, Cancel::current());
     for &span in spans.iter().rev() {
         let level = &mut buffer.as_mut_slice::<u32>()[first * node_words..][..nodes_on(span) * node_words];
         let (used_slots, used_keys) = if span == 1 { (order, keys) } else { (order - 1, keys - 1) };
-        level.par_chunks_mut(node_words).with_min_len(grain(keys / span)).enumerate().for_each(|(number, node)| {
-            node.fill(u32::MAX);
-            let greatest = (1..=used_slots).map(|slot| (number * order + slot) * span - 1);
-            for (slot, rank) in node.chunks_exact_mut(width).zip(greatest.take_while(|&rank| rank < used_keys)) {
-                slot.iter_mut().zip(key(rank)).for_each(|(to, from)| *to = *from);
-            }
-        });
+        level.par_chunks_mut(node_words).with_min_len(grain(keys / span)).enumerate().try_for_each(
+            |(number, node)| {
+                node.fill(u32::MAX);
+                let greatest = (1..=used_slots).map(|slot| (number * order + slot) * span - 1);
+                for (slot, rank) in node.chunks_exact_mut(width).zip(greatest.take_while(|&rank| rank < used_keys)) {
+                    slot.iter_mut().zip(key(rank)).for_each(|(to, from)| *to = *from);
+                }
+                cancel.check()
+            },
+        )?;
         levels.push(first as u32);
         first += nodes_on(span);
     }

@@ -116,8 +116,7 @@ fn runtime_of(backend: Backend) -> &'static Runtime {
 }
 
 fn runtime(gpu_profile: GpuProfile) -> Runtime {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-    Runtime::new(Options { gpu_profile, ..Options::new(Arc::new(pool)) })
+    Runtime::new(Options { gpu_profile, ..Options::new(yokedb_runtime::Pools::new(4, || ()).unwrap()) })
 }
 
 /// Reads a value of any scalar type from the 16 bytes numbered `slot`.

@@ -60,7 +60,7 @@ impl Machine<'_> {
                 }
                 Stmt::Loop(ref body) => while self.block(body).is_continue() {},
                 Stmt::Break => return ControlFlow::Break(()),
-                Stmt::Touch { .. } | Stmt::Barrier | Stmt::SubgroupBarrier | Stmt::Fence => {}
+                Stmt::Touch { .. } | Stmt::Barrier | Stmt::SubgroupBarrier | Stmt::Fence | Stmt::Poll => {}
                 Stmt::HostCall { .. } => panic!("host calls are not interpreted"),
             }
         }

@@ -91,10 +91,22 @@ impl Translator<'_> {
     }
 
     pub(super) fn ticket(&mut self) -> Value {
-        let counter = self.field(types::I64, offset_of!(Frame, tickets));
-        let [one, last] = [1, i32::MAX].map(|number| self.b.ins().iconst(types::I32, i64::from(number)));
-        let ticket = self.b.ins().atomic_rmw(types::I32, TRUSTED, AtomicRmwOp::Add, counter, one);
-        self.b.ins().umin(ticket, last)
+        self.poll();
+        let (counter, one) = (self.field(types::I64, offset_of!(Frame, tickets)), self.b.ins().iconst(types::I32, 1));
+        self.b.ins().atomic_rmw(types::I32, TRUSTED, AtomicRmwOp::Add, counter, one)
+    }
+
+    /// The flag's address is read anew each time, so that it holds no register in between.
+    pub(super) fn poll(&mut self) {
+        let (quit, after) = (self.b.create_block(), self.b.create_block());
+        self.b.ins().sequence_point();
+        let flag = self.b.ins().load(types::I64, TRUSTED, self.frame, offset_of!(Frame, cancel) as i32);
+        let is_cancelled = self.b.ins().load(types::I8, TRUSTED, flag, 0);
+        self.b.ins().brif(is_cancelled, quit, &[], after, &[]);
+        self.b.set_cold_block(quit);
+        self.enter(quit);
+        self.b.ins().return_(&[]);
+        self.enter(after);
     }
 
     pub(super) fn field(&mut self, ty: ir::Type, offset_bytes: usize) -> Value {

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -33,8 +33,10 @@ pub struct Launch<'a> {
     pub scratch: *mut u8,
     pub workgroup: u32,
     pub workgroups: u32,
-    /// Shared by the dispatch, and 0 at its start. Storing `i32::MAX` cancels.
+    /// Shared by the dispatch, and 0 at its start.
     pub tickets: &'a AtomicU32,
+    /// Once it is set, the kernel soon returns with its work half done.
+    pub cancel: &'a AtomicBool,
 }
 
 /// Serves a host call: the function's index, its arguments, and its results, which start as zeros.
@@ -49,6 +51,7 @@ pub(super) struct Frame<'a, 'b> {
     pub params: *const u32,
     pub scratch: *mut u8,
     pub tickets: &'a AtomicU32,
+    pub cancel: &'a AtomicBool,
     pub call_host: unsafe extern "C" fn(*mut Host<'a, 'b>, u32, *mut u64, u32, u32),
     pub host: *mut Host<'a, 'b>,
     pub workgroup: u32,
@@ -94,6 +97,7 @@ impl NativeKernel {
             params: launch.params.as_ptr(),
             scratch: launch.scratch,
             tickets: launch.tickets,
+            cancel: launch.cancel,
             call_host,
             host: &raw mut host,
             workgroup: launch.workgroup,

@@ -134,6 +134,7 @@ impl Translator<'_> {
                 }
                 Stmt::Barrier | Stmt::SubgroupBarrier => {}
                 Stmt::Fence => _ = self.b.ins().fence(),
+                Stmt::Poll => self.poll(),
                 Stmt::HostCall { function, arguments, results } => self.host_call(*function, arguments, results),
             }
         }
@@ -265,6 +266,7 @@ impl Translator<'_> {
     }
 
     fn host_call(&mut self, function: u32, arguments: &[ValueId], results: &[ValueId]) {
+        self.poll();
         let slots = self.call_slots(arguments.len() + results.len());
         let offset = |slot: usize| 8 * slot as i32;
         for (slot, &argument) in arguments.iter().enumerate() {

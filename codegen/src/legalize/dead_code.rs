@@ -39,7 +39,9 @@ impl Graph {
                 Stmt::Store { index, value, .. } => self.effect(guard, [index.0, value.0]),
                 Stmt::Touch { index, .. } => self.effect(guard, [index.0]),
                 Stmt::HostCall { arguments, .. } => self.effect(guard, arguments.iter().map(|argument| argument.0)),
-                Stmt::Break | Stmt::Barrier | Stmt::SubgroupBarrier | Stmt::Fence => self.effect(guard, []),
+                Stmt::Break | Stmt::Barrier | Stmt::SubgroupBarrier | Stmt::Fence | Stmt::Poll => {
+                    self.effect(guard, [])
+                }
                 Stmt::If { condition, then, otherwise } => {
                     let branch = self.needs.len();
                     self.needs.push(vec![condition.0 as usize, guard]);
@@ -89,7 +91,7 @@ impl Sweep {
                 true
             }
             Stmt::Store { .. } | Stmt::Touch { .. } | Stmt::HostCall { .. } => true,
-            Stmt::Break | Stmt::Barrier | Stmt::SubgroupBarrier | Stmt::Fence => true,
+            Stmt::Break | Stmt::Barrier | Stmt::SubgroupBarrier | Stmt::Fence | Stmt::Poll => true,
         });
     }
 }

@@ -91,6 +91,7 @@ impl Rewriter<'_> {
                 Stmt::Barrier => self.k.barrier(),
                 Stmt::SubgroupBarrier => self.k.subgroup_barrier(),
                 Stmt::Fence => self.k.fence(),
+                Stmt::Poll => self.k.poll(),
                 Stmt::Let(id, op) => self.define(*id, *op),
                 Stmt::Set(local, value) => self.set(self.locals[local.0 as usize], *value),
                 Stmt::Store { region, element, index, value } => {

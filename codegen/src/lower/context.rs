@@ -124,6 +124,13 @@ impl<'a> Context<'a> {
         });
     }
 
+    /// Lets a CPU thread leave here if its statement is cancelled.
+    pub fn poll(&self) {
+        if !self.draft.on_gpu() {
+            self.k.poll();
+        }
+    }
+
     /// This invocation's number in the dispatch.
     pub fn invocation(&self) -> Val {
         let k = &self.k;

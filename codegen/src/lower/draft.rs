@@ -296,10 +296,10 @@ impl Draft {
         }));
     }
 
-    /// Says that the latest dispatch scans these rows, in morsels of this size on the CPU.
-    pub fn mark_scan(&self, rows: Extent, morsel: u64) {
+    /// Says that the latest dispatch scans these rows, in morsels of this size on the CPU, and meets so many matches.
+    pub fn mark_scan(&self, rows: Extent, morsel: u64, matches: u64) {
         if let Some(Step::Dispatch(dispatch)) = self.stage.borrow_mut().steps.last_mut() {
-            dispatch.arguments.scanned = Some((rows, morsel));
+            (dispatch.arguments.scanned, dispatch.arguments.matches) = (Some((rows, morsel)), matches);
         }
     }
 

@@ -27,7 +27,7 @@ pub use output::Output;
 pub use share::{Sharing, obstacle_to_sharing};
 use yokedb_ir::pipeline::{Pipeline, PipelineId, Query, Sink};
 use yokedb_ir::program::{Count, Program};
-use yokedb_ir::{Error, Result, Target};
+use yokedb_ir::{Cancel, Error, Result, Target};
 
 use aggregate::Groups;
 use draft::Draft;
@@ -69,6 +69,8 @@ pub fn lower(query: &Query, placements: &[Placement], shared: &[Sharing], cpu: T
             None => lower_stage(&draft, pipeline, &states, demand, placement, cpu)?,
         };
         states.push(state);
+        // A cancellation cuts tabulations short, so the program must not be kept.
+        Cancel::check_current()?;
     }
     let Some(State::Rows(result)) = states.last() else {
         return Err(Error::internal("the last pipeline collects no rows"));

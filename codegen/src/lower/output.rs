@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed, Strings};
 use yokedb_ir::program::BufferId;
-use yokedb_ir::{DataType, Error, Field, HostBuffer, HostBufferMut, Range, Result};
+use yokedb_ir::{Cancel, DataType, Error, Field, HostBuffer, HostBufferMut, Range, Result};
 
 use super::draft::Draft;
 use super::rows::Rows;
@@ -146,7 +146,7 @@ impl OutputColumn {
                 words[row / 32] |= (self.null.read_word(record, 0) ^ 1) << (row % 32);
             }
             piece.len() as u64 - words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
-        });
+        })?;
         let nulls = nulls.into_iter().sum();
         Ok(((nulls > 0).then(|| bitmap.freeze()), nulls))
     }
@@ -159,7 +159,7 @@ impl OutputColumn {
             let lens = || texts.iter().map(|text| text.len());
             Some((lens().sum::<usize>(), lens().max().unwrap_or(0), texts))
         };
-        let found: Option<Vec<_>> = map_pieces(records.pieces(), find).into_iter().collect();
+        let found: Option<Vec<_>> = map_pieces(records.pieces(), find)?.into_iter().collect();
         let found = found.ok_or_else(|| Error::internal("a slice of text is out of bounds"))?;
         let total: usize = found.iter().map(|piece| piece.0).sum();
         let width = if total <= u32::MAX as usize { 4 } else { 8 };
@@ -178,7 +178,7 @@ impl OutputColumn {
                 end.iter_mut().zip([0, 32]).for_each(|(word, shift)| *word = ((first + len) as u64 >> shift) as u32);
             }
             bytes.is_ascii()
-        });
+        })?;
         Ok(Encoding::Text(Arc::new(Strings {
             len: records.len(),
             offsets: Narrowed {
@@ -211,7 +211,7 @@ impl<'a> Records<'a> {
         let mut buffer = HostBufferMut::zeroed(self.len() * size_of::<T>())?;
         map_pieces(self.pieces().zip(buffer.as_mut_slice().chunks_mut(PIECE_ROWS)), |(piece, values)| {
             fill(values, piece.iter(), value);
-        });
+        })?;
         Ok(buffer.freeze())
     }
 }
@@ -221,8 +221,11 @@ fn fill<'a, T>(values: &mut [T], records: impl Iterator<Item = &'a [u32]>, value
     values.iter_mut().zip(records).for_each(|(to, record)| *to = value(record));
 }
 
-fn map_pieces<P: Send, T: Send>(pieces: impl Iterator<Item = P>, work: impl Fn(P) -> T + Sync + Send) -> Vec<T> {
-    let pieces = Vec::from_iter(pieces);
+fn map_pieces<P: Send, T: Send>(
+    pieces: impl Iterator<Item = P>,
+    work: impl Fn(P) -> T + Sync + Send,
+) -> Result<Vec<T>> {
+    let (pieces, work) = (Vec::from_iter(pieces), |piece| Cancel::check_current().map(|()| work(piece)));
     if pieces.len() > 1 { pieces.into_par_iter().map(work).collect() } else { pieces.into_iter().map(work).collect() }
 }
 

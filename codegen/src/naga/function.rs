@@ -114,6 +114,7 @@ impl Translator<'_> {
             Stmt::Barrier => self.push(Statement::ControlBarrier(naga::Barrier::WORK_GROUP)),
             Stmt::SubgroupBarrier => self.push(Statement::ControlBarrier(naga::Barrier::SUB_GROUP)),
             Stmt::Fence => self.push(Statement::MemoryBarrier(naga::Barrier::STORAGE)),
+            Stmt::Poll => {}
             Stmt::Touch { .. } | Stmt::HostCall { .. } => return Err(self.illegal(stmt)),
         }
         Ok(())

@@ -90,7 +90,7 @@ pub(super) fn for_each_access(block: &Block, visit: &mut impl FnMut(RegionId, El
             }
             Stmt::Loop(body) => for_each_access(body, visit),
             Stmt::Let(..) | Stmt::Set(..) | Stmt::Touch { .. } | Stmt::Break | Stmt::Barrier => {}
-            Stmt::SubgroupBarrier | Stmt::Fence | Stmt::HostCall { .. } => {}
+            Stmt::SubgroupBarrier | Stmt::Fence | Stmt::Poll | Stmt::HostCall { .. } => {}
         }
     }
 }

@@ -27,7 +27,7 @@ mod simplify;
 mod strengthen;
 mod ties;
 
-use yokedb_ir::{Error, Result};
+use yokedb_ir::{Cancel, Error, Result};
 
 use crate::Plan;
 use crate::limits::with_deep_stack;
@@ -99,6 +99,8 @@ pub fn optimize(mut plan: Plan, rewrites: Rewrites) -> Result<Plan> {
         check(&plan, "bind")?;
         for pass in PASSES.iter().filter(|pass| rewrites == Rewrites::All || pass.part_of == Rewrites::Required) {
             (pass.run)(&mut plan)?;
+            // A pass takes statistics that were cancelled for unknown ones, and its plan must not be kept.
+            Cancel::check_current()?;
             check(&plan, pass.name)?;
         }
         Ok(plan)

@@ -17,7 +17,7 @@ mod window;
 use std::sync::Arc;
 
 use yokedb_ir::column::Table;
-use yokedb_ir::{Expr, Field, Result};
+use yokedb_ir::{Cancel, Expr, Field, Result};
 
 pub(crate) use context::{Context, Origin, Shared, SharedId};
 pub(crate) use expr::{ColumnSet, Substitution};
@@ -103,6 +103,7 @@ impl Plan {
 
     /// Applies a rule to every node, inputs first.
     pub(crate) fn rewrite_nodes(&mut self, rule: fn(&mut Node, &mut Context) -> Result<()>) -> Result<()> {
-        self.rewrite(|tree, context| tree.transform_up(&mut |node| rule(node, context)))
+        let cancel = Cancel::current();
+        self.rewrite(|tree, context| tree.transform_up(&mut |node| cancel.check().and_then(|()| rule(node, context))))
     }
 }

@@ -174,6 +174,9 @@ pub enum Stmt {
     /// An acquire and release fence for global regions with [`Access::Atomic`]. All invocations of the workgroup must
     /// reach it. Between workgroups it holds only with [`device_fence`](crate::GpuLimits::device_fence).
     Fence,
+    /// Ends the workgroup here and now if its statement is cancelled, as a ticket and a host call also do. It must hold
+    /// no lock. The GPU ignores it.
+    Poll,
     /// CPU only: calls one of the dispatch's host functions, with `I32` and `I64` arguments and results.
     HostCall {
         function: u32,
@@ -238,7 +241,7 @@ pub enum Builtin {
     Lane,
     Workgroup,
     Workgroups,
-    /// CPU only: 0, 1, 2 and so on, each given to one caller in the dispatch. After a cancellation it is `i32::MAX`.
+    /// CPU only: 0, 1, 2 and so on, each given to one caller in the dispatch.
     Ticket,
     /// The subgroup's number within its workgroup, whose size must be a multiple of the subgroup's.
     Subgroup,

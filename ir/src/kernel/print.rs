@@ -83,6 +83,7 @@ impl<'a> Printer<'a> {
             Stmt::Barrier => "barrier".into(),
             Stmt::SubgroupBarrier => "subgroup_barrier".into(),
             Stmt::Fence => "fence".into(),
+            Stmt::Poll => "poll".into(),
             Stmt::HostCall { function, arguments, results } => {
                 let arguments = self.list(arguments.iter().copied());
                 let results: Vec<String> = results.iter().map(|&result| self.definition(result)).collect();

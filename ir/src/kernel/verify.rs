@@ -80,7 +80,7 @@ impl<'a> Verifier<'a> {
                     require(self.loops > 0, "it is outside every loop")?;
                     require(position + 1 == block.len(), "it does not end its block")?;
                 }
-                Stmt::Barrier | Stmt::Fence => {}
+                Stmt::Barrier | Stmt::Fence | Stmt::Poll => {}
                 Stmt::SubgroupBarrier => self.gpu_only(true)?,
                 Stmt::Let(value, op) => {
                     let ty = self.kernel.values.get(value.0 as usize).ok_or("no such value")?.ty;

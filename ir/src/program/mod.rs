@@ -172,6 +172,8 @@ pub struct Arguments {
     pub host_functions: Vec<HostFunction>,
     /// If the kernel scans a pipeline's source: at most how many rows, and how many for each ticket. It only shows progress.
     pub scanned: Option<(Extent, u64)>,
+    /// About how many entries of join tables one launch visits, which the size of its buffers does not show.
+    pub matches: u64,
 }
 
 /// The part of a buffer that a region stands for.

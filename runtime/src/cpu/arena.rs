@@ -5,13 +5,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rayon::ThreadPool;
 use yokedb_ir::memory::{Account, Reclaim};
 use yokedb_ir::program::{BufferId, Fill};
-use yokedb_ir::{Error, Result};
+use yokedb_ir::{Cancel, Error, Result};
 
 use crate::pages::{HUGE_PAGE_BYTES, Mapping, Written};
-use crate::{system, workers};
+use crate::{Pools, system, workers};
 
 /// As much as a GPU asks of a binding's offset.
 const ALIGNMENT: usize = 256;
@@ -96,7 +95,7 @@ fn drop_oldest(idle: &mut Vec<Block>, mut bytes: usize) {
 /// One run's scratch buffers on the host.
 pub struct HostScratch<'a> {
     arena: &'a Arena,
-    pool: &'a ThreadPool,
+    pool: &'a Pools,
     /// Blocks are multiples of this. Buffers of up to a quarter of it share blocks; a larger one has its own.
     grain: usize,
     /// `None` where a block has been given back.
@@ -117,7 +116,7 @@ struct Place {
 }
 
 impl<'a> HostScratch<'a> {
-    pub(super) fn new(arena: &'a Arena, pool: &'a ThreadPool, buffers: usize) -> Self {
+    pub(super) fn new(arena: &'a Arena, pool: &'a Pools, buffers: usize) -> Self {
         let grain = if arena.account.limit() < ROOMY_LIMIT_BYTES { TIGHT_GRAIN_BYTES } else { HUGE_PAGE_BYTES };
         Self { arena, pool, grain, blocks: Vec::new(), shared: None, places: vec![None; buffers], unbacked_bytes: 0 }
     }
@@ -162,7 +161,9 @@ impl<'a> HostScratch<'a> {
         let memory = unsafe { &mut *block.mapping.span(bytes.clone()) };
         if fill == Fill::Zeros {
             let stale = &mut memory[..block.pristine.saturating_sub(bytes.start).min(len)];
-            workers::for_each(self.pool, stale.chunks_mut(workers::PIECE_BYTES / 2), |piece| piece.fill(0));
+            let clear = |piece: &mut [u8]| _ = Cancel::check_current().map(|()| piece.fill(0));
+            workers::for_each(self.pool, stale.chunks_mut(workers::PIECE_BYTES / 2), clear);
+            Cancel::check_current()?;
         }
         block.next = bytes.end.next_multiple_of(ALIGNMENT);
         block.pristine = block.pristine.max(block.next);

@@ -7,16 +7,15 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use rayon::ThreadPool;
 use yokedb_codegen::cranelift::{Launch, NativeKernel};
 use yokedb_ir::kernel::{Kernel, RegionId, Space};
 use yokedb_ir::program::{Contents, HostMemory, View};
 use yokedb_ir::{Error, Result};
 
-use super::{HostScratch, watch};
+use super::HostScratch;
 use crate::prepared::{Job, view_start};
 use crate::progress::Progress;
-use crate::workers;
+use crate::{Pools, workers};
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -34,7 +33,7 @@ thread_local! {
 
 /// Runs every workgroup, and gives the first error from a host function.
 pub fn dispatch(
-    pool: &ThreadPool,
+    pool: &Pools,
     job: &Job,
     workgroups: u32,
     iteration: u64,
@@ -62,13 +61,13 @@ pub fn dispatch(
             }
         };
         let (regions, scratch) = (&memory.regions.starts, memory.scratch);
-        let launch = Launch { regions, params: &params, scratch, workgroup, workgroups, tickets };
+        let launch = Launch { regions, params: &params, scratch, workgroup, workgroups, tickets, cancel };
         // SAFETY: there is an entry for each region and parameter, the buffers outlive the dispatch, the scratch
         // memory is this thread's, and kernels keep to their regions.
         unsafe { native.run(&launch, &mut call_host) };
         WORKGROUP_MEMORY.set(lines);
     };
-    watch::during(cancel, tickets, || workers::for_each(pool, 0..workgroups, run_workgroup));
+    workers::for_each(pool, 0..workgroups, run_workgroup);
     if let Some((rows, _)) = scanned {
         progress.meter.advance(rows);
     }

@@ -4,14 +4,11 @@
 mod arena;
 #[allow(unsafe_code)]
 mod launch;
-#[allow(unsafe_code)]
-mod watch;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use rayon::ThreadPool;
 use yokedb_codegen::cranelift::{self, NativeKernel};
 use yokedb_ir::memory::Reclaim;
 use yokedb_ir::program::{Fill, STATUS};
@@ -24,11 +21,11 @@ use crate::crews::Helpers;
 use crate::hybrid::Rounds;
 use crate::prepared::Job;
 use crate::progress::Progress;
-use crate::{GpuProfile, Options, Prepared};
+use crate::{GpuProfile, Options, Pools, Prepared};
 use arena::Arena;
 
 pub struct Cpu {
-    pool: Arc<ThreadPool>,
+    pool: Arc<Pools>,
     arena: Arc<Arena>,
     kernels: Cache<KernelKey, NativeKernel>,
     /// They copy for the thread that feeds the GPU, while the pool is busy.
@@ -39,7 +36,7 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(options: &Options) -> Self {
-        let kernels = Cache::new(options.pool.current_num_threads());
+        let kernels = Cache::new(options.pool.threads());
         let checks_for_apple = options.gpu_profile == GpuProfile::Apple && !cfg!(target_arch = "aarch64");
         Self {
             pool: options.pool.clone(),
@@ -50,7 +47,7 @@ impl Cpu {
         }
     }
 
-    pub fn pool(&self) -> &ThreadPool {
+    pub fn pool(&self) -> &Pools {
         &self.pool
     }
 

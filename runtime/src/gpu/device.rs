@@ -10,12 +10,11 @@ use wgpu::wgt::PollType;
 use wgpu::{Buffer, BufferUsages, DeviceType, ErrorFilter, Features, MapMode};
 use yokedb_codegen::naga::Exchange;
 use yokedb_ir::memory::Account;
-use yokedb_ir::{Error, GpuFault, Result};
+use yokedb_ir::{Error, GpuFault, Result, check_cancelled};
 
 use super::{GpuInfo, adapter, import};
 use crate::Options;
 use crate::pages::HostPages;
-use crate::progress::check_cancel;
 
 /// Waking from a driver's wait takes as long as a small query, so a short wait polls.
 const SPIN: Duration = Duration::from_millis(20);
@@ -196,7 +195,7 @@ impl Device {
                 let message = format!("the GPU timed out: it gave no answer within {} s", time_out.as_secs());
                 return Err(self.fail(Error::gpu(GpuFault::TimedOut, message)));
             }
-            check_cancel(cancel)?;
+            check_cancelled(cancel)?;
             let spin = !self.info.software && waited < SPIN;
             let poll =
                 if spin { PollType::Poll } else { PollType::Wait { submission_index: None, timeout: Some(NAP) } };

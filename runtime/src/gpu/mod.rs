@@ -20,13 +20,13 @@ mod supply;
 mod transfer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use yokedb_ir::memory::{Account, Reclaim, Shortage};
 use yokedb_ir::program::Contents;
-use yokedb_ir::{Cause, Error, ErrorKind, GpuFault, GpuLimits, HostBuffer, Result};
+use yokedb_ir::{Cause, Error, ErrorKind, GpuFault, GpuLimits, HostBuffer, Result, check_cancelled};
 
 pub use adapter::{AdapterReport, adapter_reports};
 pub use binding::BindGroups;
@@ -36,7 +36,7 @@ pub use staging::Landed;
 
 use crate::cache::Cache;
 use crate::prepared::Job;
-use crate::progress::{Progress, check_cancel};
+use crate::progress::Progress;
 use crate::{Failure, Options, Prepared};
 use binding::{Layout, Pages};
 use device::Device;
@@ -69,6 +69,7 @@ pub struct Gpu {
     pipelines: Cache<PipelineKey, Pipeline>,
     residency: Residency,
     stagings: Arc<Stagings>,
+    abandoned_runs: Arc<AtomicU32>,
     host: Arc<Account>,
     device: Arc<Device>,
 }
@@ -124,8 +125,8 @@ impl Gpu {
             transfers: Transfers::new(stagings.clone()),
             submitter: Submitter::new(&device)?,
         });
-        let pipelines = Cache::new(options.pool.current_num_threads());
-        let gpu = Arc::new(Self { workspace, pipelines, residency, stagings, host, device });
+        let (pipelines, abandoned_runs) = (Cache::new(options.pool.threads()), Arc::default());
+        let gpu = Arc::new(Self { workspace, pipelines, residency, stagings, abandoned_runs, host, device });
         options.memory.add_cache(Arc::<Self>::downgrade(&gpu));
         Ok(gpu)
     }
@@ -178,11 +179,27 @@ impl Gpu {
 
     fn lock(&self, cancel: &AtomicBool) -> Result<MutexGuard<'_, Workspace>> {
         loop {
-            check_cancel(cancel)?;
+            check_cancelled(cancel)?;
             if let Some(workspace) = self.workspace.try_lock_for(Duration::from_millis(20)) {
                 return Ok(workspace);
             }
         }
+    }
+
+    /// Whether it is still at work that a cancelled run left behind.
+    pub fn is_draining(&self) -> bool {
+        let is_draining = || self.abandoned_runs.load(Ordering::Relaxed) > 0;
+        is_draining() && {
+            self.device.tidy();
+            is_draining()
+        }
+    }
+
+    /// Notes that no run is going to wait for what has been submitted.
+    fn abandon(&self) {
+        let runs = self.abandoned_runs.clone();
+        runs.fetch_add(1, Ordering::Relaxed);
+        self.device.queue.on_submitted_work_done(move || _ = runs.fetch_sub(1, Ordering::Relaxed));
     }
 
     pub fn is_resident(&self, source: &HostBuffer) -> bool {

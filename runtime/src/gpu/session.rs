@@ -22,6 +22,8 @@ use crate::{Failure, Timing, workers};
 
 /// How much is fetched early from a yield with room for far more, since that room is often mostly unused.
 const PREFIX_BYTES: u64 = 64 << 10;
+/// A match in a join takes as long as reading this much.
+const MATCH_BYTES: u64 = 4;
 
 pub struct Session<'a> {
     pub(crate) gpu: &'a Gpu,
@@ -134,7 +136,7 @@ impl<'a> Session<'a> {
             return Err(Error::internal("a window is longer than a page"));
         }
         let regions = self.regions(job, iteration, progress, host)?;
-        let (mut work_bytes, mut window) = (0, 0);
+        let (mut work_bytes, mut window) = (MATCH_BYTES.saturating_mul(job.arguments.matches).min(u64::MAX >> 16), 0);
         for (view, pages) in job.views().zip(&regions) {
             work_bytes += pages.iter().map(|page| page.bytes).sum::<u64>().min(view.window_bytes.unwrap_or(u64::MAX));
             if view.window_bytes.is_some() {
@@ -289,6 +291,8 @@ impl Drop for Session<'_> {
         // A block that an abandoned launch may still read is never used again.
         if self.sent.is_empty() {
             self.borrowed.iter().for_each(|mapping| mapping.lent.store(false, Ordering::Release));
+        } else if !self.gpu.has_failed() {
+            self.gpu.abandon();
         }
         self.gpu.device.suffers(GpuFault::Allocation);
         self.workspace.transfers.ahead = None;

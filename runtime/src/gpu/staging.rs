@@ -8,14 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use rayon::ThreadPool;
 use wgpu::{BufferUsages, MapMode};
 use yokedb_ir::memory::{Account, Reservation};
 use yokedb_ir::{HostBuffer, Result};
 
 use super::Device;
 use super::device::{Mapped, unmapped};
-use crate::{pages, workers};
+use crate::{Pools, pages, workers};
 
 const STAGING_BYTES: std::ops::RangeInclusive<u64> = 128 << 10..=16 << 20;
 /// How many a transfer uses: the host works on one while the GPU works on the others.
@@ -25,7 +24,7 @@ const MAX_APART: usize = 2 * RING_LEN;
 const MIN_LANDING_BYTES: u64 = 1 << 20;
 
 pub struct Stagings {
-    pub pool: Arc<ThreadPool>,
+    pub pool: Arc<Pools>,
     host: Arc<Account>,
     /// For uploads, in the order in which they will be mapped again.
     ring: Mutex<VecDeque<(Staging, Mapped)>>,
@@ -55,7 +54,7 @@ pub struct Landed {
 }
 
 impl Stagings {
-    pub fn new(pool: Arc<ThreadPool>, host: Arc<Account>) -> Arc<Self> {
+    pub fn new(pool: Arc<Pools>, host: Arc<Account>) -> Arc<Self> {
         Arc::new(Self { pool, host, ring: Mutex::default(), landings: Mutex::default(), filled_ahead: 0.into() })
     }
 

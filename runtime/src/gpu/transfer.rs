@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use wgpu::MapMode;
-use yokedb_ir::{HostBuffer, Result};
+use yokedb_ir::{HostBuffer, Result, check_cancelled};
 
 use super::device::Mapped;
 use super::staging::{Ahead, Landed, RING_LEN, Staging, Stagings};
 use super::{Device, Memory, Piece};
-use crate::progress::check_cancel;
 
 /// Up to this size, wgpu's own staging is quicker than a submission.
 const DIRECT_BYTES: usize = 1 << 20;
@@ -103,7 +102,7 @@ impl Transfers {
     ) -> Result<()> {
         let mut waiting: VecDeque<Upload<'_>> = uploads.collect();
         while !waiting.is_empty() {
-            check_cancel(cancel)?;
+            check_cancelled(cancel)?;
             let staging = self.stagings.for_upload(device, cancel)?;
             let (mut encoder, mut parts, mut filled) = (device.encoder(), Vec::new(), 0);
             while let Some((bytes, piece)) = waiting.pop_front_if(|_| filled < staging.buffer.size()) {
@@ -140,7 +139,7 @@ impl Transfers {
         // After a failure they are dropped, since they may still be waiting to be mapped.
         let mut flying = VecDeque::<(Staging, u64, Mapped)>::new();
         let land = |(landing, len, mapped): (Staging, u64, Mapped), read: &mut dyn FnMut(&[u8])| {
-            check_cancel(cancel)?;
+            check_cancelled(cancel)?;
             device.wait(&mapped, cancel).and_then(|()| stagings.empty(landing, len, read))
         };
         for (&page, start) in pages.iter().zip((0..bytes).step_by(page_bytes as usize)) {

@@ -62,12 +62,12 @@ pub fn run<'a>(
         start.elapsed()
     };
 
-    let threads = cpu.pool().current_num_threads();
+    let threads = cpu.pool().threads();
     let copiers = (threads / CORES_PER_COPIER).max(1);
     let workers = Crew::of(threads - if streams { copiers } else { 1 });
     let nothing = cpu.begin(prepared.program().buffers.len());
     let mut on_cpu = None;
-    let (on_gpu, gpu_time) = cpu.pool().in_place_scope(|scope| {
+    let (on_gpu, gpu_time) = cpu.pool().lease().in_place_scope(|scope| {
         scope.spawn(|_| {
             let result = workers.during(|| cpu.run(cpu_stage, &mut forked, host));
             on_cpu = Some((ended(result.is_ok()), result));

@@ -23,7 +23,7 @@ use crate::{Failure, GpuProfile, Options, Outcome, Runtime, Timing};
 const PAGE_WORDS: u32 = 1 << 18;
 
 fn options() -> Options {
-    Options::new(Arc::new(rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap()))
+    Options::new(crate::Pools::new(3, || ()).unwrap())
 }
 
 /// With Apple's limits, and pages of 1 MiB.

@@ -197,7 +197,7 @@ impl Execution<'_> {
             let Some(chunk) = read(pace.next())? else { return Ok(()) };
             take(chunk)?;
         }
-        let warnings = Warnings::current();
+        let (warnings, statement) = (Warnings::current(), yokedb_ir::Cancel::current());
         std::thread::scope(|scope| {
             let (sender, pieces) = mpsc::sync_channel(0);
             let reader = move || {
@@ -208,7 +208,9 @@ impl Execution<'_> {
                     }
                 }
             };
-            let thread = std::thread::Builder::new().name("yokedb-read".to_owned()).spawn_scoped(scope, reader);
+            let thread = std::thread::Builder::new()
+                .name("yokedb-read".to_owned())
+                .spawn_scoped(scope, move || statement.during(reader));
             thread.map_err(|cause| Error::resource(format!("cannot start a thread: {cause}")))?;
             let outcome = pieces.iter().try_for_each(|piece| take(piece?));
             unwanted.store(true, Ordering::Relaxed);

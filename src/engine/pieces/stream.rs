@@ -44,7 +44,7 @@ impl Stream {
         let (own_stop, own_log, warnings) = (stop.clone(), log.clone(), Warnings::current());
         let work = move || {
             let _account = query.snapshot.processors.memory.enter();
-            let last = Cancel(own_stop.clone()).during(|| {
+            let last = Cancel::new(own_stop.clone()).during(|| {
                 warnings.during(|| guarded(|| produce(&query, &schema, purpose, &own_stop, &own_log, &sender)))
             });
             _ = sender.send(last.map(|batches| (batches, true)));

@@ -1,24 +1,23 @@
 //! What is particular to `auto`: when the GPU is opened, and how a query gets onto it with no run waiting for that.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use yokedb_ir::Device;
-use yokedb_ir::column::{Encoding, Table};
+use yokedb_ir::{Device, Result};
 use yokedb_runtime::{Failure, Timing, may_have_gpu};
 
+use super::claims::Claim;
 use super::contest::Way;
 use super::forecast::{Machine, ON_GPU};
-use super::load::{LARGE_ROWS, Load, buffers, column_bytes, tables};
+use super::load::{Load, buffers};
 use super::{Background, Chooser, Setback, TOO_SMALL, Turn, experience};
 use crate::engine::executable::Routed;
-use crate::engine::{Snapshot, guarded};
+use crate::engine::guarded;
 
 pub const STARTS_ON_CPU: &str = "auto starts on the CPU";
 
-/// A table of this many rows is going to be scanned for long enough to repay opening the GPU.
-const OPENING_ROWS: u64 = 4_000_000;
-/// So have queries that took this long in all, and one query that has taken a tenth of it in repeated runs.
+/// Queries that took this long in all repay opening the GPU, and so does one that has taken a tenth of it in repeats.
 const OPENING_SECONDS: f64 = 0.3;
 /// What a driver takes to compile a query, and the kernels of a large sort.
 const COMPILE_SECONDS: f64 = 0.04;
@@ -29,32 +28,8 @@ const COMPILE_MARGIN: f64 = 6.0;
 const MARGINS: [f64; 2] = [1.25, 2.5];
 /// A smaller gain is not worth any preparing.
 const LEAST_GAIN: f64 = 0.1e-3;
-const LONGEST_WAIT: Duration = Duration::from_millis(50);
-
-/// Begins to open the GPU while a table of about this many rows is being loaded.
-pub fn expect_rows(Snapshot { config, processors, .. }: &Snapshot, rows: u64) {
-    let is_wanted = config.device == crate::Device::Hybrid || config.device == crate::Device::Auto;
-    if is_wanted && rows >= OPENING_ROWS && may_have_gpu() {
-        processors.runtime.start_gpu();
-    }
-}
-
-/// Begins to upload the large tables' columns, but for their free text: the narrow ones first.
-pub fn preload(snapshot: &Snapshot) {
-    let runtime = &snapshot.processors.runtime;
-    expect_rows(snapshot, tables(snapshot).map(|table| table.rows()).max().unwrap_or(0));
-    if snapshot.config.device != crate::Device::Auto || !(runtime.is_opening_gpu() || runtime.gpu_if_ready().is_some())
-    {
-        return;
-    }
-    let large = tables(snapshot).filter(|table| table.rows() >= LARGE_ROWS);
-    let mut columns: Vec<_> = large.flat_map(|table| table.ready_columns()).collect();
-    columns.retain(|column| !matches!(column.encoding, Encoding::Text(_)));
-    columns.sort_by_key(|column| column_bytes(column));
-    if !columns.is_empty() {
-        Background::upload(&snapshot.processors, columns.iter(), false);
-    }
-}
+/// A run waits for a busy GPU for half of what it stands to gain, but beyond this only for a tenth.
+const LONG_WAIT_SECONDS: f64 = 0.05;
 
 /// A plan that has not run yet, beside the fastest that can run now.
 struct Prospect {
@@ -96,19 +71,23 @@ impl Chooser {
                 turn.reason = "the gain would not repay preparing the GPU".into();
             }
         }
+        turn
+    }
+
+    /// The turn with the GPU to itself, or else the CPU's.
+    pub(super) fn with_gpu(&self, turn: Turn, cancel: &AtomicBool) -> Result<(Turn, Option<Claim<'_>>)> {
         if turn.entry == 0 {
-            return turn;
+            return Ok((turn, None));
         }
         let gain = {
             let entries = &self.contest.lock().entries;
             entries[0].seconds().zip(entries[turn.entry].seconds()).map_or(0.0, |(cpu, own)| cpu - own)
         };
-        let patience = Duration::try_from_secs_f64(gain.max(0.0) / 2.0).map_or(LONGEST_WAIT, |it| it.min(LONGEST_WAIT));
-        if self.processors.background.yields_gpu(patience) {
-            turn
-        } else {
-            self.on_cpu("the GPU is busy with an upload")
-        }
+        let patience = Duration::try_from_secs_f64((gain / 2.0).min(LONG_WAIT_SECONDS).max(gain / 10.0));
+        Ok(match Background::claim_gpu(&self.processors, patience.unwrap_or_default(), cancel)? {
+            Some(claim) => (turn, Some(claim)),
+            None => (self.on_cpu("the GPU is busy"), None),
+        })
     }
 
     pub(super) fn auto_preview(&self) -> Turn {
@@ -252,7 +231,8 @@ impl Chooser {
         let attempt = || {
             self.compiled(&way, machine)?;
             if self.contest.lock().runs > 1 {
-                background.holding_gpu(|| Ok(self.take(&turn, &background.stopped.0, Timing::Stages)))??;
+                let stopped = &background.stopped.0;
+                background.holding_gpu(stopped, || Ok(self.take(&turn, stopped, Timing::Stages)))??;
             }
             Ok(())
         };

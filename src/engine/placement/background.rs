@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use yokedb_ir::column::Column;
-use yokedb_ir::{Cancel, ErrorKind};
+use yokedb_ir::{Cancel, ErrorKind, Result};
+use yokedb_runtime::Runtime;
 
+use super::claims::{Claim, Claims};
 use super::load::buffers;
 use crate::engine::{Engine, Processors, guarded};
 
@@ -25,6 +27,7 @@ const MAX_WARM_UPS: usize = 16;
 pub struct Background {
     state: Mutex<State>,
     changed: Condvar,
+    claims: Claims,
     /// Set for good when the database is done with its processors.
     pub stopped: Cancel,
     /// Ends the present upload, if no query has asked for it.
@@ -40,7 +43,8 @@ struct State {
     is_warming: bool,
     is_uploading: bool,
     threads: Vec<JoinHandle<()>>,
-    gpu_holders: usize,
+    /// The column that is being uploaded.
+    uploading: Weak<Column>,
     /// When a statement last wanted the GPU.
     wanted_at: Option<Instant>,
 }
@@ -69,30 +73,44 @@ impl Background {
             queue.clear();
         }
         queue.extend(columns.map(Arc::downgrade));
+        if is_wanted && !state.uploads[0].iter().any(|column| column.ptr_eq(&state.uploading)) {
+            processors.background.interrupted.store(true, Ordering::Relaxed);
+        }
+        processors.background.changed.notify_all();
         state.is_uploading = state.is_uploading || state.spawn(processors, Self::do_uploads);
     }
 
-    /// Whether a statement can have the GPU without waiting longer than this for the background.
-    pub fn yields_gpu(&self, patience: Duration) -> bool {
-        let mut state = self.state.lock();
-        state.wanted_at = Some(Instant::now());
-        self.interrupted.store(true, Ordering::Relaxed);
-        self.changed.wait_while_for(&mut state, |state| state.gpu_holders > 0, patience);
-        state.gpu_holders == 0
+    /// Gives a statement the GPU, unless the background or other statements keep that busy for longer than this.
+    pub fn claim_gpu<'a>(
+        Processors { background, runtime, .. }: &'a Processors,
+        patience: Duration,
+        cancel: &AtomicBool,
+    ) -> Result<Option<Claim<'a>>> {
+        background.state.lock().wanted_at = Some(Instant::now());
+        background.interrupted.store(true, Ordering::Relaxed);
+        background.claims.for_statement(patience, || runtime.is_gpu_draining(), cancel)
     }
 
     /// Runs background work that keeps the GPU busy.
-    pub fn holding_gpu<T>(&self, work: impl FnOnce() -> yokedb_ir::Result<T>) -> yokedb_ir::Result<T> {
-        self.state.lock().gpu_holders += 1;
-        let result = guarded(work);
-        self.state.lock().gpu_holders -= 1;
-        self.changed.notify_all();
-        result
+    pub fn holding_gpu<T>(&self, cancel: &AtomicBool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _claim = self.claims.for_background(cancel)?;
+        guarded(work)
+    }
+
+    /// Whether no statement has wanted the GPU for a while.
+    pub fn is_gpu_unwanted(&self) -> bool {
+        self.state.lock().is_quiet()
+    }
+
+    /// Leaves out what is there already, or has no room.
+    pub fn upload_now(&self, runtime: &Runtime, column: &Column, cancel: &AtomicBool) -> Result<()> {
+        let mut missing = buffers(column).filter(|buffer| !runtime.is_resident(buffer));
+        missing.try_for_each(|buffer| self.holding_gpu(cancel, || runtime.upload(buffer, cancel)).map(drop))
     }
 
     /// A process that ends while a thread is inside a driver can crash, so this waits for the present calls.
     pub fn stop(&self) {
-        self.stopped.0.store(true, Ordering::Relaxed);
+        self.stopped.set();
         self.interrupted.store(true, Ordering::Relaxed);
         self.wait_until_idle();
     }
@@ -128,7 +146,7 @@ impl Background {
         let mut is_usable = gpu.is_some_and(|gpu| processors.experience.lock().accepts(gpu.software));
         let mut state = self.state.lock();
         while is_usable && !self.is_stopped() && state.uploads.iter().any(|queue| !queue.is_empty()) {
-            let is_quiet = !state.is_warming && state.wanted_at.is_none_or(|wanted| wanted.elapsed() > QUIET);
+            let is_quiet = state.is_quiet();
             let cancel = if state.uploads[0].is_empty() { &self.interrupted } else { &*self.stopped.0 };
             let Some(column) = state.uploads[0].pop_front().or_else(|| state.uploads[1].pop_front_if(|_| is_quiet))
             else {
@@ -136,11 +154,9 @@ impl Background {
                 continue;
             };
             self.interrupted.store(false, Ordering::Relaxed);
+            state.uploading = column.clone();
             drop(state);
-            let mut uploaded = Ok(true);
-            for buffer in column.upgrade().iter().flat_map(|it| buffers(it)).filter(|it| !runtime.is_resident(it)) {
-                uploaded = uploaded.and_then(|_| self.holding_gpu(|| runtime.upload(buffer, cancel)));
-            }
+            let uploaded = column.upgrade().map_or(Ok(()), |column| self.upload_now(runtime, &column, cancel));
             state = self.state.lock();
             match uploaded {
                 Err(error) if error.kind == ErrorKind::Cancelled => state.uploads[1].push_front(column),
@@ -160,6 +176,10 @@ impl Drop for Engine {
 }
 
 impl State {
+    fn is_quiet(&self) -> bool {
+        !self.is_warming && self.wanted_at.is_none_or(|wanted| wanted.elapsed() > QUIET)
+    }
+
     fn spawn(&mut self, processors: &Arc<Processors>, work: fn(&Background, &Processors)) -> bool {
         if processors.background.is_stopped() {
             return false;

@@ -27,6 +27,7 @@ pub struct Experience {
     last_fault: Option<Instant>,
     /// Spent on large queries while the GPU was not open.
     pub seconds_without_gpu: f64,
+    pub has_woken_driver: bool,
     /// Takes any adapter for hardware, on which and on the CPU every pipeline is expected to take these seconds.
     #[cfg(test)]
     pub pretended: Option<[f64; 2]>,

@@ -6,17 +6,19 @@
 
 mod auto;
 mod background;
+mod claims;
 mod contest;
 mod experience;
 mod forecast;
 mod load;
+mod preload;
 mod report;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use yokedb_codegen::lower::{Placement, Sharing};
@@ -24,12 +26,13 @@ use yokedb_ir::pipeline::Query;
 use yokedb_ir::{Device, Error, ErrorKind, Result, Target, Warnings};
 use yokedb_runtime::{Failure, Timing};
 
-pub use self::auto::{STARTS_ON_CPU, expect_rows, preload};
+pub use self::auto::STARTS_ON_CPU;
 pub use self::background::Background;
 use self::contest::{Contest, Way};
 pub use self::experience::Experience;
 use self::forecast::{Choice, Forecast, Machine};
 use self::load::Load;
+pub use self::preload::{expect_rows, load_for_store, preload};
 pub use self::report::{reports, stage_reports};
 use super::executable::{Route, Routed, Run};
 use super::{Processors, Snapshot};
@@ -42,6 +45,8 @@ const LONG_RUN: f64 = 1e-3;
 const TEACHING_RUNS: u64 = 4;
 /// The runs for which a plan that did not fit in memory is not tried again.
 const BARRED_RUNS: u64 = 64;
+/// After this `hybrid` goes on to wait in the runtime, and takes no time from the run.
+const HYBRID_PATIENCE: Duration = Duration::from_secs(1);
 const TOO_SMALL: &str = "the query is too small to repay a round trip to the GPU";
 const FAULT: &str = "the query ran on the CPU, as the GPU failed";
 
@@ -98,8 +103,13 @@ impl Chooser {
             let turn = self.on_cpu(warn_of(&fault));
             return self.take(&turn, cancel, timing).map_err(Failure::into_error);
         }
-        let turn = if self.mode == Mode::Auto { self.auto_turn() } else { self.hybrid_turn(cancel)? };
-        let failure = match self.take(&turn, cancel, timing) {
+        let (turn, claim) = match self.mode {
+            Mode::Auto => self.with_gpu(self.auto_turn(), cancel)?,
+            _ => (self.hybrid_turn(cancel)?, None),
+        };
+        let taken = self.take(&turn, cancel, timing);
+        drop(claim);
+        let failure = match taken {
             Ok(run) => return Ok(run),
             Err(failure) if turn.entry == 0 => return Err(failure.into_error()),
             Err(failure) => failure,
@@ -244,21 +254,26 @@ impl Chooser {
         let measures = runs < 2 && turn.entry != 0 && !matches!(self.mode, Mode::Split(_));
         let timing = if measures { Timing::Dispatches } else { timing };
         let run = || routed.run(&self.query, &self.processors, cancel, timing);
+        // Waiting for the GPU is no part of a plan's time. `auto` has done its waiting.
+        let waits = self.mode != Mode::Auto && turn.entry != 0;
+        let claim = waits.then(|| Background::claim_gpu(&self.processors, HYBRID_PATIENCE, cancel)).transpose()?;
+        let is_disturbed = turn.gives_way || matches!(claim, Some(None));
         let start = Instant::now();
         let run = if turn.gives_way { self.processors.runtime.giving_way(run) } else { run() }?;
         let seconds = start.elapsed().as_secs_f64();
+        drop(claim);
 
         let is_warm = runs > 0 && run.outcome.stages.iter().all(|stage| stage.retries == 0 && stage.compile.is_zero());
         if turn.entry != 0 {
             self.processors.experience.lock().note_success();
         }
-        if runs < TEACHING_RUNS && !turn.gives_way && (runs > 0 || !self.is_small()) {
+        if runs < TEACHING_RUNS && !is_disturbed && (runs > 0 || !self.is_small()) {
             let lesson = report::Lesson { loads: &self.loads, machine: turn.machine, is_warm, timing };
             lesson.teach(&mut self.processors.experience.lock(), &way.plan, &run);
         }
         let entry = &mut self.contest.lock().entries[turn.entry];
         entry.runs += 1;
-        if is_warm && !turn.gives_way {
+        if is_warm && !is_disturbed {
             entry.record(seconds);
         }
         Ok(Run { reason: Some(turn.reason.clone()), ..run })

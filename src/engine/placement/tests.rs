@@ -143,3 +143,34 @@ fn under_gpu_any_fault_is_an_error_that_loses_no_table() {
         }
     }
 }
+
+#[test]
+fn auto_leaves_a_busy_gpu_to_the_statement_that_has_it() {
+    let Some(engine) = engine(&[]) else { return };
+    favour_gpu(&engine);
+    sum_below(&engine, 500);
+    settle(&engine);
+    let processors = engine.snapshot().processors.clone();
+    let claim = super::Background::claim_gpu(&processors, Default::default(), &false.into()).unwrap().unwrap();
+    let (scan, warnings) = sum_below(&engine, 500);
+    assert_eq!((scan.device, &*scan.reason, warnings.len()), (Device::Cpu, "the GPU is busy", 0));
+    drop(claim);
+    assert_eq!(sum_below(&engine, 500).0.device, Device::Gpu);
+}
+
+#[test]
+fn auto_uploads_columns_while_others_are_being_read() {
+    let Some(engine) = engine(&["SET unified_memory = 'off'"]) else { return };
+    favour_gpu(&engine);
+    let (snapshot, loaded) = (engine.snapshot(), yokedb_ir::Cancel::default());
+    let table = super::load::tables(&snapshot).next().unwrap();
+    let uploaded = || snapshot.processors.runtime.gpu().unwrap().copied_bytes;
+    std::thread::scope(|scope| {
+        let follower = scope.spawn(|| super::preload::follow_load(&snapshot, table, &loaded));
+        while uploaded() < 400_000 && !follower.is_finished() {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        loaded.set();
+        assert_eq!(follower.join().unwrap().unwrap_err().kind, yokedb_ir::ErrorKind::Cancelled);
+    });
+}

@@ -11,7 +11,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as at, ArrowPrimitiveType, DataType as ArrowType, Schema, SchemaRef};
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed};
-use yokedb_ir::{DataType, Error, Field, Interval, Result};
+use yokedb_ir::{Cancel, DataType, Error, Field, Interval, Result};
 
 use super::{EXTENSION_KEY, JSON, SQL_TYPE_KEY, UUID, import, list};
 use crate::encode::{Int, is_valid, nulls_of, pieces, with_lane};
@@ -55,6 +55,7 @@ pub fn to_arrow<C: Borrow<Column> + Sync>(
     let batch = |rows: Range<usize>| {
         // A stored column does not know the zone that it is shown in.
         let array = |at: usize| {
+            Cancel::check_current()?;
             let ty = if columns[at].ty.zone().is_some() { import::type_of(schema.field(at))? } else { columns[at].ty };
             array(columns[at], ty, rows.clone())
         };

@@ -6,10 +6,10 @@ use arrow::buffer::NullBuffer;
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed, Strings};
-use yokedb_ir::{DataType, Error, HostBufferMut, Range, Result};
+use yokedb_ir::{Cancel, DataType, Error, HostBufferMut, Range, Result};
 
 use super::numbers::narrow;
-use super::{Int, grain, has_values, is_valid, piece, split, text, with_lane};
+use super::{Int, fill, grain, has_values, is_valid, piece, split, text, with_lane};
 
 const MAX_STRINGS: usize = 1 << 16;
 
@@ -68,7 +68,7 @@ pub(crate) fn coded<'a>(
 
 /// The joined pieces and whether their codes never decrease; `None` if they have too many distinct strings.
 pub(super) fn concat(pieces: &[&Column], rows: usize) -> Result<Option<(Encoding, bool)>> {
-    let Some(distinct) = distinct(pieces, rows) else { return Ok(None) };
+    let Some(distinct) = distinct(pieces, rows) else { return Cancel::check_current().map(|()| None) };
     let mut entries: Vec<&[u8]> = distinct.into_iter().collect();
     entries.sort_unstable();
     let code_of: HashMap<&[u8], u16> = entries.iter().copied().zip(0..=u16::MAX).collect();
@@ -78,7 +78,7 @@ pub(super) fn concat(pieces: &[&Column], rows: usize) -> Result<Option<(Encoding
     let ascending = match width_bytes {
         1 => recode_all::<u8>(pieces, &code_of, codes.as_mut_slice()),
         _ => recode_all::<u16>(pieces, &code_of, codes.as_mut_slice()),
-    };
+    }?;
     Ok(Some((dictionary(Narrowed { range, width_bytes, offsets: codes.freeze() }, &entries)?, ascending)))
 }
 
@@ -87,7 +87,7 @@ fn dictionary(codes: Narrowed, entries: &[&[u8]]) -> Result<Encoding> {
     Ok(Encoding::Dictionary { codes, strings })
 }
 
-/// Gives up as soon as any thread has seen too many.
+/// Gives up as soon as any thread has seen too many, or the statement is cancelled.
 fn distinct<'a>(pieces: &[&'a Column], rows: usize) -> Option<HashSet<&'a [u8]>> {
     let limit = (rows / 2).clamp(1024, MAX_STRINGS);
     let add = |mut seen: HashSet<&'a [u8]>, string| {
@@ -97,6 +97,7 @@ fn distinct<'a>(pieces: &[&'a Column], rows: usize) -> Option<HashSet<&'a [u8]>>
     let pieces = pieces.par_iter().with_min_len(grain(rows)).filter(|piece| has_values(piece));
     pieces
         .try_fold(HashSet::new, |seen, piece| match &piece.encoding {
+            _ if Cancel::check_current().is_err() => None,
             Encoding::Dictionary { strings, .. } => (0..strings.len).map(|i| strings.bytes_of(i)).try_fold(seen, add),
             Encoding::Text(strings) => {
                 (0..strings.len).filter(|&row| is_valid(piece, row)).map(|i| strings.bytes_of(i)).try_fold(seen, add)
@@ -107,10 +108,10 @@ fn distinct<'a>(pieces: &[&'a Column], rows: usize) -> Option<HashSet<&'a [u8]>>
 }
 
 /// Writes every piece's new codes, and tells whether they never decrease.
-fn recode_all<Code: Int>(pieces: &[&Column], code_of: &HashMap<&[u8], u16>, codes: &mut [Code]) -> bool {
+fn recode_all<Code: Int>(pieces: &[&Column], code_of: &HashMap<&[u8], u16>, codes: &mut [Code]) -> Result<bool> {
     let grain = grain(codes.len());
     let outs = split(codes, pieces.iter().map(|piece| piece.rows as usize));
-    outs.into_par_iter().zip(pieces).with_min_len(grain).for_each(|(out, piece)| {
+    outs.into_par_iter().zip(pieces).with_min_len(grain).try_for_each(|(out, piece)| {
         // What a NULL row holds may be missing from the dictionary; any code will do for it.
         let code = |strings: &Strings, i| Code::truncate(code_of.get(strings.bytes_of(i)).map_or(0, |c| c.widen()));
         match &piece.encoding {
@@ -119,12 +120,16 @@ fn recode_all<Code: Int>(pieces: &[&Column], code_of: &HashMap<&[u8], u16>, code
                 let renamed = &renamed[codes.range.min as usize..];
                 with_lane!(codes.width_bytes, Old => {
                     let old = codes.offsets.as_slice::<Old>();
-                    out.iter_mut().zip(old).for_each(|(out, old)| *out = renamed[old.widen() as usize]);
-                });
+                    fill(out, |first, out| {
+                        out.iter_mut().zip(&old[first..]).for_each(|(out, old)| *out = renamed[old.widen() as usize]);
+                    })
+                })
             }
-            Encoding::Text(strings) => out.iter_mut().enumerate().for_each(|(row, out)| *out = code(strings, row)),
-            Encoding::Int(_) | Encoding::Float(_) => {}
+            Encoding::Text(strings) => {
+                fill(out, |first, out| (first..).zip(out).for_each(|(row, out)| *out = code(strings, row)))
+            }
+            Encoding::Int(_) | Encoding::Float(_) => Ok(()),
         }
-    });
-    codes.is_sorted()
+    })?;
+    Ok(codes.is_sorted())
 }

@@ -12,8 +12,9 @@ mod validity;
 use std::ops::Range;
 
 use arrow::buffer::NullBuffer;
+use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding};
-use yokedb_ir::{DataType, Error, Result, Value};
+use yokedb_ir::{Cancel, DataType, Error, Result, Value};
 
 pub(crate) use dictionary::{coded, strings};
 pub(crate) use numbers::{Int, floats, ints, join_ints, shift, with_lane};
@@ -107,7 +108,9 @@ pub(crate) fn grain(values: usize) -> usize {
     if values < 1 << 14 { usize::MAX } else { 1 }
 }
 
+/// Whatever makes many pieces stops here if its statement is cancelled.
 pub(crate) fn piece(ty: DataType, rows: usize, encoding: Encoding, nulls: Option<&NullBuffer>) -> Result<Column> {
+    Cancel::check_current()?;
     let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
     let validity = nulls.map(|nulls| validity::words(nulls.inner())).transpose()?;
     let nulls = nulls.map_or(0, NullBuffer::null_count) as u64;
@@ -116,6 +119,16 @@ pub(crate) fn piece(ty: DataType, rows: usize, encoding: Encoding, nulls: Option
 
 fn has_values(piece: &Column) -> bool {
     piece.nulls < piece.rows
+}
+
+/// Fills a buffer in parallel, a piece at a time, unless the statement is cancelled. `fill` also gets the first position.
+fn fill<T: Send>(buffer: &mut [T], fill: impl Fn(usize, &mut [T]) + Sync) -> Result<()> {
+    let pieces = buffer.par_chunks_mut(PIECE_ROWS).enumerate();
+    pieces.try_for_each(|(number, piece)| Cancel::check_current().map(|()| fill(number * PIECE_ROWS, piece)))
+}
+
+fn copy_bytes(from: &[u8], to: &mut [u8]) -> Result<()> {
+    fill(to, |first, to| to.copy_from_slice(&from[first..][..to.len()]))
 }
 
 /// Cuts a buffer into consecutive parts, for one task each to fill.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed};
 use yokedb_ir::{DataType, Error, HostBuffer, HostBufferMut, Range, Result};
 
-use super::{PIECE_ROWS, grain, has_values, mismatch, piece, split};
+use super::{PIECE_ROWS, copy_bytes, fill, grain, has_values, mismatch, piece, split};
 
 /// A primitive integer. Both conversions wrap, and compile to nothing wider than their ends.
 pub(crate) trait Int: Pod + Ord + Default + Send + Sync {
@@ -104,11 +104,11 @@ pub(super) fn concat_ints(pieces: &[&Column], rows: usize) -> Result<(Encoding, 
     let mut offsets = HostBufferMut::zeroed(rows * width_bytes as usize)?;
     with_lane!(width_bytes, To => {
         let outs = split(offsets.as_mut_slice::<To>(), pieces.iter().map(|piece| piece.rows as usize));
-        outs.into_par_iter().zip(&parts).with_min_len(grain(rows)).for_each(|(out, part)| {
-            let Some(part) = part else { return };
+        outs.into_par_iter().zip(&parts).with_min_len(grain(rows)).try_for_each(|(out, part)| {
+            let Some(part) = part else { return Ok(()) };
             let delta = part.range.min.wrapping_sub(range.min);
-            out.par_chunks_mut(PIECE_ROWS).enumerate().for_each(|(chunk, out)| rebase(part, chunk * PIECE_ROWS, delta, out));
-        });
+            fill(out, |first, out| rebase(part, first, delta, out))
+        })?;
     });
     Ok((Encoding::Int(Narrowed { range, width_bytes, offsets: offsets.freeze() }), ascending))
 }
@@ -156,6 +156,6 @@ pub(super) fn concat_floats(pieces: &[&Column]) -> Result<Encoding> {
     outs.into_par_iter()
         .zip(&parts)
         .with_min_len(grain(len_bytes / 8))
-        .for_each(|(out, part)| out.copy_from_slice(part));
+        .try_for_each(|(out, part)| copy_bytes(part, out))?;
     Ok(Encoding::Float(buffer.freeze()))
 }

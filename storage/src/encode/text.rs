@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed, Strings};
-use yokedb_ir::{Error, HostBufferMut, Range, Result};
+use yokedb_ir::{Cancel, Error, HostBufferMut, Range, Result};
 
 use super::numbers::rebase;
-use super::{Int, grain, is_valid, mismatch, split};
+use super::{Int, PIECE_ROWS, copy_bytes, fill, grain, is_valid, mismatch, split};
 
 const MAX_COLUMN_BYTES: usize = 16 << 30;
 
@@ -39,13 +39,24 @@ pub(super) fn concat(pieces: &[&Column], rows: usize) -> Result<Encoding> {
     if let [Column { encoding: Encoding::Text(only), .. }] = pieces {
         return Ok(Encoding::Text(only.clone()));
     }
-    let sizes: Vec<usize> = pieces.par_iter().with_min_len(grain(rows)).map(|piece| size_bytes(piece)).collect();
+    let is_long =
+        |piece: &Column| matches!(piece.encoding, Encoding::Dictionary { .. }) && piece.rows as usize > 8 * PIECE_ROWS;
+    if let Some(at) = pieces.iter().position(|piece| is_long(piece)) {
+        // One thread decodes a whole piece.
+        let stretches = Vec::from_iter(super::pieces(0..pieces[at].rows as usize));
+        let slices =
+            stretches.into_par_iter().map(|rows| super::slice(pieces[at], rows)).collect::<Result<Vec<_>>>()?;
+        return concat(&[&pieces[..at], &Vec::from_iter(&slices), &pieces[at + 1..]].concat(), rows);
+    }
+    let sizes =
+        pieces.par_iter().with_min_len(grain(rows)).map(|piece| Cancel::check_current().map(|()| size_bytes(piece)));
+    let sizes: Vec<usize> = sizes.collect::<Result<_>>()?;
     let mut out = Buffers::new(rows, sizes.iter().sum())?;
     let bytes = out.bytes.as_mut_slice::<u8>();
     match out.width_bytes {
         4 => write_all(pieces, &sizes, &mut out.offsets.as_mut_slice::<u32>()[1..], bytes),
         _ => write_all(pieces, &sizes, &mut out.offsets.as_mut_slice::<u64>()[1..], bytes),
-    }
+    }?;
     let longest = sources.iter().map(|strings| strings.max_len_bytes).max().unwrap_or(0);
     Ok(Encoding::Text(out.finish(longest, sources.iter().all(|strings| strings.ascii))))
 }
@@ -77,19 +88,19 @@ fn decoded(piece: &Column, row: usize) -> &[u8] {
     }
 }
 
-fn write_all<Offset: Int>(pieces: &[&Column], sizes: &[usize], ends: &mut [Offset], bytes: &mut [u8]) {
+fn write_all<Offset: Int>(pieces: &[&Column], sizes: &[usize], ends: &mut [Offset], bytes: &mut [u8]) -> Result<()> {
     let grain = grain(ends.len());
     let starts: Vec<usize> = sizes.iter().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
     let ends = split(ends, pieces.iter().map(|piece| piece.rows as usize));
     let bytes = split(bytes, sizes.iter().copied());
-    (pieces, starts, ends, bytes).into_par_iter().with_min_len(grain).for_each(|(piece, start, ends, bytes)| {
+    (pieces, starts, ends, bytes).into_par_iter().with_min_len(grain).try_for_each(|(piece, start, ends, bytes)| {
         if let Encoding::Text(strings) = &piece.encoding {
-            bytes.copy_from_slice(strings.bytes.as_slice());
-            rebase(&strings.offsets, 1, start as i128, ends);
+            copy_bytes(strings.bytes.as_slice(), bytes)?;
+            fill(ends, |first, ends| rebase(&strings.offsets, first + 1, start as i128, ends))
         } else {
-            write(|row| decoded(piece, row), start, ends, bytes);
+            Cancel::check_current().map(|()| write(|row| decoded(piece, row), start, ends, bytes))
         }
-    });
+    })
 }
 
 /// Fills `bytes`, which lies at `start` in its column, and notes where each string ends there.

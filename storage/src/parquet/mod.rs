@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use yokedb_ir::column::Column;
-use yokedb_ir::{DataType, Error, ErrorKind, Field, Result};
+use yokedb_ir::{Cancel, DataType, Error, ErrorKind, Field, Result};
 
 use self::chunk::ChunkReader;
 use self::file::ParquetFile;
@@ -23,7 +23,6 @@ pub(crate) use self::group::{Group, GroupReader};
 use self::schema::Leaf;
 use crate::encode;
 use crate::files::{quoted, unreadable};
-use crate::options::{Session, check_cancelled};
 use crate::slot::Slot;
 use crate::table::in_column;
 
@@ -39,7 +38,7 @@ pub(crate) struct ParquetFiles {
 
 impl ParquetFiles {
     /// The first file names the columns; the others must have them too, in any order.
-    pub fn open(paths: &[PathBuf], session: &Arc<dyn Session>) -> Result<Self> {
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let files: Vec<_> = paths.par_iter().map(|path| ParquetFile::open(path).map(Arc::new)).collect();
         let files = files.into_iter().collect::<Result<Vec<_>>>()?;
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
@@ -49,7 +48,7 @@ impl ParquetFiles {
                 Some(leaf) => Ok((file.clone(), leaf.clone()?)),
                 None => Err(unreadable(&file.path, format_args!("it lacks a column of {}", quoted(&files[0].path)))),
             });
-            let column = sources.collect::<Result<Vec<_>>>().and_then(|all| ParquetColumn::new(all, session));
+            let column = sources.collect::<Result<Vec<_>>>().and_then(ParquetColumn::new);
             fields
                 .push(Field { name: name.clone(), ty: column.as_ref().map_or(DataType::Varchar, |column| column.ty) });
             columns.push(match column {
@@ -87,11 +86,10 @@ impl ParquetFiles {
 pub(crate) struct ParquetColumn {
     ty: DataType,
     sources: Vec<(Arc<ParquetFile>, Leaf)>,
-    session: Arc<dyn Session>,
 }
 
 impl ParquetColumn {
-    fn new(sources: Vec<(Arc<ParquetFile>, Leaf)>, session: &Arc<dyn Session>) -> Result<Self> {
+    fn new(sources: Vec<(Arc<ParquetFile>, Leaf)>) -> Result<Self> {
         let (first, ty) = (&sources[0].0, sources[0].1.ty);
         // Integers of another width are read as the first file's type, and checked against its range.
         let readable = |other: DataType| other == ty || (other.is_integer() && ty.is_integer());
@@ -102,7 +100,7 @@ impl ParquetColumn {
                 leaf.ty
             )));
         }
-        Ok(Self { ty, sources, session: session.clone() })
+        Ok(Self { ty, sources })
     }
 
     pub fn row_groups(&self) -> usize {
@@ -113,7 +111,7 @@ impl ParquetColumn {
         let chunks: Vec<_> = (self.sources.iter())
             .flat_map(|(file, leaf)| (0..file.metadata.num_row_groups()).map(move |group| (file, leaf, group)))
             .collect();
-        let check = || check_cancelled(&*self.session);
+        let check = Cancel::check_current;
         let meter = yokedb_ir::Meter::current();
         let pieces = chunks.into_par_iter().with_max_len(1).map(|(file, leaf, group)| {
             let file = file.reopen()?;

@@ -1,15 +1,16 @@
 //! Hashes and compares rows by their SQL values, whatever their encodings.
 
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use hashbrown::DefaultHashBuilder;
-use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding};
 use yokedb_ir::{DataType, Interval};
 
-use crate::encode::{grain, is_valid};
+use crate::encode::is_valid;
+
+/// Seeded at random, so that no data can be made to collide.
+pub(super) static HASH: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
 
 /// A value in a form where equality is SQL's.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,6 +45,10 @@ impl<'a> Cell<'a> {
 pub(crate) struct Entry(u64);
 
 impl Entry {
+    pub fn new(hash: u64, row: usize) -> Self {
+        Self((hash ^ hash >> 32) << 32 | row as u64)
+    }
+
     pub fn hash(self) -> u32 {
         (self.0 >> 32) as u32
     }
@@ -80,20 +85,10 @@ impl<'a> Keys<'a> {
 
     /// `None` if the key has a NULL.
     pub fn entry(&self, row: usize) -> Option<Entry> {
-        // Seeded at random, so that no data can be made to collide.
-        static HASH: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
         let mut hasher = HASH.build_hasher();
         for cell in self.cells(row) {
             (cell != Cell::Null).then(|| cell.hash(&mut hasher))?;
         }
-        let hash = hasher.finish();
-        Some(Entry((hash ^ hash >> 32) << 32 | row as u64))
-    }
-
-    pub fn sorted_entries(&self, rows: Range<usize>) -> Vec<Entry> {
-        let grain = grain(rows.len());
-        let mut entries: Vec<Entry> = rows.into_par_iter().with_min_len(grain).filter_map(|r| self.entry(r)).collect();
-        entries.par_sort_unstable();
-        entries
+        Some(Entry::new(hasher.finish(), row))
     }
 }

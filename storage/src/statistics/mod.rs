@@ -2,6 +2,7 @@
 
 mod distinct;
 mod keys;
+mod partitions;
 mod unique;
 
 use yokedb_ir::DataType;
@@ -9,6 +10,7 @@ use yokedb_ir::column::{Column, Encoding, Narrowed};
 
 pub(crate) use distinct::distinct;
 pub(crate) use keys::{Cell, Entry, Keys};
+pub(crate) use partitions::Run;
 pub(crate) use unique::{find_duplicate, is_unique};
 
 /// Whether the column stores integers or codes that are equal exactly where its values are.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Table};
 use yokedb_ir::index::{Definition, Index};
-use yokedb_ir::{DataType, Error, Field, Result, Value};
+use yokedb_ir::{Cancel, DataType, Error, Field, Result, Value};
 
 use super::StoredTable;
 use crate::Constraint;
-use crate::encode::{self, grain, is_valid};
+use crate::encode::{self, PIECE_ROWS, grain, is_valid};
 
 /// A row of the table, and the row of the changes that names it.
 type Pair = (u32, u32);
@@ -19,7 +19,8 @@ impl StoredTable {
     /// Without the rows whose numbers are in the first column of `changes`.
     pub fn without_rows(&self, changes: &Self) -> Result<Self> {
         let gone = self.named_rows(changes)?;
-        let rest = Self::encode(self.fields.to_vec(), self.rows - gone.len() as u64, |index, _| {
+        let rows = self.rows - gone.iter().map(|pairs| pairs.len() as u64).sum::<u64>();
+        let rest = Self::encode(self.fields.to_vec(), rows, |index, _| {
             let column = self.slots[index].column()?;
             self.map_pieces(&gone, |rows, gone| {
                 if gone.is_empty() {
@@ -123,35 +124,40 @@ impl StoredTable {
         Self { rules: Arc::new(self.rules.renumbered()), indexes: indexes.collect(), ..rows }
     }
 
-    /// Each row that the changes name, in order, with the first change that does.
-    fn named_rows(&self, changes: &Self) -> Result<Vec<Pair>> {
+    /// For each piece of the table, the rows that the changes name, in order, with the first change that does.
+    fn named_rows(&self, changes: &Self) -> Result<Vec<Vec<Pair>>> {
         let column = changes.column(0)?;
         let Encoding::Int(numbers) = &column.encoding else {
             return Err(Error::internal("row numbers are not integers"));
         };
-        let mut pairs = Vec::from_iter((0..changes.rows as u32).map(|at| (numbers.get(at as usize) as u32, at)));
-        if !pairs.is_sorted() {
-            pairs.par_sort_unstable();
-        }
-        pairs.dedup_by_key(|pair| pair.0);
-        match pairs.last() {
-            Some(&(last, _)) if u64::from(last) >= self.rows => {
-                Err(Error::internal("a changed row is not in its table"))
+        let mut named = vec![Vec::new(); (self.rows as usize).div_ceil(PIECE_ROWS)];
+        for stretch in encode::pieces(0..changes.rows as usize) {
+            Cancel::check_current()?;
+            for at in stretch {
+                let row = numbers.get(at) as u64;
+                if row >= self.rows {
+                    return Err(Error::internal("a changed row is not in its table"));
+                }
+                named[row as usize / PIECE_ROWS].push((row as u32, at as u32));
             }
-            _ => Ok(pairs),
         }
+        named.par_iter_mut().with_min_len(grain(changes.rows as usize)).try_for_each(|pairs| {
+            pairs.sort_unstable();
+            pairs.dedup_by_key(|pair| pair.0);
+            Cancel::check_current()
+        })?;
+        Ok(named)
     }
 
     /// A piece for each stretch of rows, made from it and from the pairs that fall in it.
     fn map_pieces(
         &self,
-        pairs: &[Pair],
+        pairs: &[Vec<Pair>],
         piece: impl Fn(Range<usize>, &[Pair]) -> Result<Column> + Sync,
     ) -> Result<Vec<Column>> {
-        let before = |row: usize| pairs.partition_point(|pair| (pair.0 as usize) < row);
         let stretches = Vec::from_iter(encode::pieces(0..self.rows as usize));
-        let stretches = stretches.into_par_iter().with_min_len(grain(self.rows as usize));
-        stretches.map(|rows| piece(rows.clone(), &pairs[before(rows.start)..before(rows.end)])).collect()
+        let stretches = stretches.into_par_iter().zip(pairs).with_min_len(grain(self.rows as usize));
+        stretches.map(|(rows, pairs)| piece(rows, pairs)).collect()
     }
 }
 

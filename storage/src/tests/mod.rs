@@ -24,10 +24,6 @@ fn no_options() -> FileOptions {
         fn format(&self, value: &Value, _: DataType) -> String {
             format!("{value:?}")
         }
-
-        fn is_cancelled(&self) -> bool {
-            false
-        }
     }
     FileOptions { named: Vec::new(), whole: false, session: std::sync::Arc::new(Plain) }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use yokedb_ir::column::{Encoding, Narrowed, Table};
-use yokedb_ir::{DataType, Interval, Range, Value};
+use yokedb_ir::{Cancel, DataType, ErrorKind, Interval, Range, Value};
 
 use super::{fields, ints, one_column, texts, values};
 use crate::{Constraint, StoredTable};
@@ -122,6 +122,49 @@ fn keys_are_checked_as_a_set_would() {
             (table, keys) = (next, grown);
         }
     }
+}
+
+/// Each shape of key takes another search.
+#[test]
+fn one_late_repeat_is_found_in_any_key() {
+    const ROWS: i128 = 40_000;
+    let shapes: [fn(i128) -> Vec<i128>; 6] = [
+        |n| vec![n],
+        |n| vec![n * 7919 % ROWS],
+        |n| vec![n * 7919 % ROWS * 1_000_003],
+        |n| vec![n % 4, n / 4],
+        |n| vec![n / 5, n % 5 * 1_000_003],
+        |n| vec![n / 39_000, n % 39_000 * 7919 % ROWS * 1_000_003],
+    ];
+    for (shape, key) in shapes.into_iter().enumerate() {
+        for (repeated, expected) in [(ROWS, true), (ROWS - 1, false), (3 * 8192, false)] {
+            let rows = Vec::from_iter((0..ROWS).map(|n| ints(key(n - i128::from(n == repeated)))));
+            let table = StoredTable::from_rows(fields(&vec![DataType::BigInt; rows[0].len()]), &rows).unwrap();
+            assert_eq!(table.is_unique(&Vec::from_iter(0..rows[0].len())).unwrap(), expected, "{shape} {repeated}");
+        }
+    }
+}
+
+#[test]
+fn keys_of_several_large_appends_are_all_remembered() {
+    let part = |numbers: std::ops::Range<i128>| one_column(DataType::BigInt, ints(numbers.map(|n| n * 7919 % 100_003)));
+    let mut table = StoredTable::empty(fields(&[DataType::BigInt]), &[Constraint::Unique(vec![0])]).unwrap();
+    for first in [0, 20_000, 40_000, 60_000] {
+        table = table.append(&part(first..first + 20_000)).unwrap();
+    }
+    assert!((0..80_000).step_by(797).all(|n| table.append(&part(n..n + 1)).is_err()));
+    assert!(table.append(&part(80_000..81_000)).is_ok());
+}
+
+#[test]
+fn a_cancelled_merge_or_proof_leaves_no_answer_behind() {
+    let table = one_column(DataType::Integer, ints((0..5000).rev())).append(&one_column(DataType::Integer, ints([-1])));
+    let (table, cancel) = (table.unwrap(), Cancel::default());
+    cancel.set();
+    assert_eq!(cancel.during(|| table.column(0)).unwrap_err().kind, ErrorKind::Cancelled);
+    assert_eq!(table.column(0).unwrap().rows, 5001);
+    assert_eq!(cancel.during(|| table.is_unique(&[0])).unwrap_err().kind, ErrorKind::Cancelled);
+    assert!(table.is_unique(&[0]).unwrap());
 }
 
 #[test]

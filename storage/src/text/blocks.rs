@@ -12,12 +12,11 @@ use encoding_rs::Encoding;
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use yokedb_ir::{Error, Result};
+use yokedb_ir::{Cancel, Error, Result};
 
 use super::file::TextFile;
 use super::{Fault, encoding};
 use crate::files::unreadable;
-use crate::options::check_cancelled;
 
 const MIN_BLOCK_BYTES: u64 = 64 << 10;
 const MAX_BLOCK_BYTES: u64 = 2 << 20;
@@ -131,7 +130,7 @@ impl Blocks {
     }
 
     fn next<'a>(&mut self, path: &'a Path, block_bytes: usize) -> Result<Block<'a>> {
-        check_cancelled(self.file.options.session())?;
+        Cancel::check_current()?;
         let mut text = std::mem::take(&mut self.rest);
         let end = loop {
             // Doubling keeps the search for the end of a long row linear.

@@ -13,7 +13,7 @@ use super::temporal::Pattern;
 use crate::FileOptions;
 use crate::files::{quoted, unreadable};
 use crate::input::{Compression, Input};
-use crate::options::{Argument, Session};
+use crate::options::Argument;
 
 const DEFAULT_SAMPLE_ROWS: u64 = 20_480;
 const DEFAULT_MAX_ROW_BYTES: usize = 64 << 20;
@@ -81,10 +81,6 @@ impl TextOptions {
             _ => return Ok(false),
         }
         Ok(true)
-    }
-
-    pub fn session(&self) -> &dyn Session {
-        &*self.spelling.session
     }
 
     pub fn warn(&self, path: &Path, message: impl std::fmt::Display) {

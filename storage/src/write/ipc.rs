@@ -7,12 +7,12 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use yokedb_ir::Cancel;
 
 use super::behind::Behind;
 use super::settings::{Codec, Settings};
 use super::target::Sink;
 use super::{Encoder, Outcome};
-use crate::options::check_cancelled;
 
 /// Written between two looks for a cancellation.
 const WAVE_GROUPS: usize = 16;
@@ -53,7 +53,7 @@ impl Encoder for IpcEncoder {
 
     fn write(&mut self, groups: &[Vec<RecordBatch>]) -> Outcome<()> {
         for wave in groups.chunks(WAVE_GROUPS) {
-            check_cancelled(&*self.settings.session)?;
+            Cancel::check_current()?;
             let batches = wave.concat();
             let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum();
             self.writer.start(bytes, move |writer| {

@@ -20,12 +20,11 @@ use arrow::array::RecordBatch;
 use arrow::compute::take_record_batch;
 use arrow::datatypes::SchemaRef;
 use rayon::prelude::*;
-use yokedb_ir::{Error, Field, FileFormat, Result, distinct_names};
+use yokedb_ir::{Cancel, Error, Field, FileFormat, Result, distinct_names};
 
 use self::settings::Settings;
 use self::target::Target;
 use crate::files::quoted;
-use crate::options::check_cancelled;
 use crate::{FileOptions, arrow_schema};
 
 /// More rows than this are not gathered before they are encoded, however much memory there is.
@@ -179,7 +178,7 @@ impl FileWriter {
             Ok((folder, output.target))
         });
         let complete = complete.collect::<Outcome<Vec<_>>>()?;
-        check_cancelled(&*self.settings.session)?;
+        Cancel::check_current()?;
         if self.scratch_folder.is_some() {
             let folders = complete.iter().map(|(folder, _)| self.path.join(folder));
             folders.chain([self.path.clone()]).try_for_each(std::fs::create_dir_all)?;

@@ -13,14 +13,13 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
 use rayon::prelude::*;
-use yokedb_ir::{DataType, Error};
+use yokedb_ir::{Cancel, DataType, Error};
 
 use super::behind::Behind;
 use super::settings::{Codec, Settings};
 use super::target::Sink;
 use super::{Encoder, Outcome, repeats};
 use crate::arrow::import::type_of;
-use crate::options::check_cancelled;
 
 /// Parquet's INTERVAL is three unsigned 32-bit counts: of months, days and milliseconds.
 const INTERVAL_BYTES: i32 = 12;
@@ -74,7 +73,7 @@ impl ParquetEncoder {
             // Filling a dictionary only to give it up takes longer than all the rest, and makes the file larger.
             let mut column = if repeats::are_rare(&arrays) { plain } else { coded };
             for array in &arrays {
-                check_cancelled(&*self.settings.session)?;
+                Cancel::check_current()?;
                 let array = storable(batches[0].schema_ref().field(index), array)?;
                 compute_leaves(self.schema.field(index), &array)?.iter().try_for_each(|leaf| column.write(leaf))?;
             }

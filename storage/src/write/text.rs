@@ -7,13 +7,12 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use flate2::write::GzEncoder;
 use rayon::prelude::*;
-use yokedb_ir::FileFormat;
+use yokedb_ir::{Cancel, FileFormat};
 
 use super::behind::Behind;
 use super::settings::{Codec, Settings};
 use super::target::Sink;
 use super::{Encoder, Outcome, csv, json};
-use crate::options::check_cancelled;
 
 /// About as many values as a thread takes at a time.
 const STRETCH_VALUES: usize = 1 << 16;
@@ -43,7 +42,7 @@ impl TextEncoder {
     }
 
     fn encode(&self, batches: &[RecordBatch], is_first: bool) -> Outcome<Vec<u8>> {
-        check_cancelled(&*self.settings.session)?;
+        Cancel::check_current()?;
         let mut text =
             Vec::with_capacity(8 * batches.iter().map(|batch| batch.num_rows() * batch.num_columns()).sum::<usize>());
         let rows = if self.settings.format == FileFormat::Csv { csv::rows } else { json::rows };

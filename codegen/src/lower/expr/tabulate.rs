@@ -8,7 +8,7 @@ use std::sync::Arc;
 use yokedb_functions::{compare, evaluate};
 use yokedb_ir::column::Strings;
 use yokedb_ir::kernel::Val;
-use yokedb_ir::{DataType, Expr, ExprKind, Range, Result, Value};
+use yokedb_ir::{Cancel, DataType, Expr, ExprKind, Range, Result, Value};
 
 use crate::lower::context::Context;
 use crate::lower::draft::Draft;
@@ -93,7 +93,10 @@ fn results_over(expr: &Expr, dictionary: &Strings) -> Vec<Result<Value>> {
         }
         _ => {}
     }
-    dictionary.iter().map(Value::from).map(|entry| evaluate(expr, &|_| entry.clone())).collect()
+    let cancel = Cancel::current();
+    let result =
+        |entry: Value| if cancel.check().is_ok() { evaluate(expr, &|_| entry.clone()) } else { Ok(Value::Null) };
+    dictionary.iter().map(Value::from).map(result).collect()
 }
 
 /// The value of an expression whose only column has this code.

@@ -55,7 +55,7 @@ impl Shape {
     pub fn of(scan: &Scan) -> Self {
         let probes = scan.actions.iter().any(|action| matches!(action.kind, Kind::Probe(_)) || action.effects.slow);
         let most = if probes { PROBING_MORSEL } else { MORSEL };
-        let growth = (scan.rows / scan.source.bound().max(1) as f64).max(1.0);
+        let growth = (scan.rows / scan.source.bound().max(1) as f64).max(scan.matches_per_row()).max(1.0);
         Self { morsel: ((most as f64 / growth) as u64).next_power_of_two().clamp(GROUP_ROWS.into(), most) }
     }
 
@@ -287,7 +287,9 @@ impl Morsel<'_> {
                 .collect();
             let ends = |saved: [RegionId; 2]| saved.map(|saved| k.load_word(saved, k.sub(index, self.start)));
             row.found = self.stretches.map(|(join, saved)| (join, Stretch::new(ends(saved))));
-            body(&mut row);
+            if self.cx.watch(|| body(&mut row)).1.slow {
+                k.poll();
+            }
         };
         match visit {
             Visit::All => k.for_(self.start, self.end, 1, visit_row),

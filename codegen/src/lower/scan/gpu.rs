@@ -138,7 +138,7 @@ fn spread(scan: &Scan) -> Option<(usize, u32)> {
         .max_by(|&a, &b| fan_out(a).total_cmp(&fan_out(b)))?;
     let rows = match &scan.source {
         Source::Groups(groups) => groups.slots.bound(),
-        other => other.bound(),
+        other => scan.chunk_rows().unwrap_or(other.bound()),
     };
     // Units must fit 31 bits for any number of rows.
     let shares = (fan_out(join) / 8.0).min(f64::from(1 << 30) / rows.max(1) as f64).min(BUSY_INVOCATIONS);

@@ -32,6 +32,8 @@ const LIMIT_CHUNK_ROWS: u64 = 1 << 20;
 /// A GPU that shares a source takes it in at least this many windows, of at least this many rows.
 const SHARED_WINDOWS: u64 = 32;
 const MIN_SHARED_WINDOW_ROWS: u64 = 2048;
+/// About the most matches in one dispatch on a GPU, where nothing can stop it and the next statement must wait.
+const MAX_CHUNK_MATCHES: f64 = (1_u64 << 34) as f64;
 /// A join promises no order. One that may give more rows than this stops at a LIMIT with whichever it has found.
 const MAX_ORDERED_MATCHES: u64 = 1 << 22;
 /// No pipeline passes on more rows than this in any time that someone would wait.
@@ -269,11 +271,26 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// The most matches that a source row is expected to have at any join that expands.
+    fn matches_per_row(&self) -> f64 {
+        let (mut rows, mut most) = (1.0, 0.0_f64);
+        for action in &self.actions {
+            rows *= action.selectivity;
+            if action.expanding_join(self).is_some() {
+                most = most.max(rows);
+            }
+        }
+        most
+    }
+
     /// The rows in each dispatch, if one dispatch does not take them all. Columns are then seen through windows.
     fn chunk_rows(&self) -> Option<u64> {
         let most = if self.enough.is_some() { LIMIT_CHUNK_ROWS } else { MAX_CHUNK_ROWS };
         let chunk = match self.draft.target() {
-            Target::Gpu(limits) => most.min(self.source.window_rows(limits)),
+            Target::Gpu(limits) => {
+                let by_matches = ((MAX_CHUNK_MATCHES / self.matches_per_row()) as u64).max(MIN_SHARED_WINDOW_ROWS);
+                most.min(self.source.window_rows(limits)).min(1 << by_matches.ilog2())
+            }
             Target::Cpu { .. } => most,
         };
         let chunk = self.lane.map_or(chunk, |lane| lane.chunk_rows);
@@ -317,7 +334,8 @@ impl<'a> Scan<'a> {
                 }
                 sink.finish(cx);
             });
-            self.draft.mark_scan(scanned, cpu.morsel);
+            let matches = self.chunk_rows().map_or(0.0, |rows| rows as f64 * self.matches_per_row());
+            self.draft.mark_scan(scanned, cpu.morsel, matches as u64);
         });
     }
 }

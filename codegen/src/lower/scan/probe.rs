@@ -9,6 +9,9 @@ use crate::lower::context::Context;
 use crate::lower::join::Stretch;
 use crate::lower::value::Cell;
 
+/// The most entries that a CPU thread visits between two looks at whether its statement is cancelled.
+const LEG_ENTRIES: u32 = 1 << 16;
+
 impl Join<'_> {
     /// Whether a row may come out more than once.
     pub(super) fn expands(&self) -> bool {
@@ -40,12 +43,25 @@ impl Join<'_> {
     fn walk(&self, cx: &Context, stretch: &Stretch, end: Val, stride: u32, body: impl FnOnce(Val)) {
         let k = &cx.k;
         let next = k.var(stretch.start);
+        let walk_to = |end: Val| {
+            k.loop_(|| {
+                self.table.skip(cx, stretch, next);
+                let entry = k.get(next);
+                k.break_if(k.le_unsigned(end, entry));
+                body(entry);
+                k.set(next, k.add(entry, stride));
+            });
+        };
+        if cx.draft.on_gpu() || self.table.bound() <= LEG_ENTRIES.into() {
+            cx.poll();
+            return walk_to(end);
+        }
         k.loop_(|| {
-            self.table.skip(cx, stretch, next);
-            let entry = k.get(next);
-            k.break_if(k.le_unsigned(end, entry));
-            body(entry);
-            k.set(next, k.add(entry, stride));
+            cx.poll();
+            let leg_end = k.min_unsigned(end, k.add(next, LEG_ENTRIES));
+            walk_to(leg_end);
+            // It falls short of the leg's end only if `body` broke off.
+            k.break_if(k.or(k.le_unsigned(end, next), k.lt_unsigned(next, leg_end)));
         });
     }
 

@@ -99,6 +99,10 @@ impl Builder {
         self.push(Stmt::Fence);
     }
 
+    pub fn poll(&self) {
+        self.push(Stmt::Poll);
+    }
+
     pub fn subgroup(&self, op: Collective, value: Val) -> Val {
         self.define(Type::I32, Op::Subgroup(op, value.id))
     }

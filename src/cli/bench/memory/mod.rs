@@ -5,7 +5,6 @@
 mod programs;
 
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,7 @@ use yokedb::{Adapter, Config, GpuProfile};
 use yokedb_ir::memory::Bytes;
 use yokedb_ir::program::{Contents, Program};
 use yokedb_ir::{Device, HostBuffer, HostBufferMut};
-use yokedb_runtime::{Failure, GpuInfo, Inputs, Options, Outcome, Prepared, Runtime, Timing};
+use yokedb_runtime::{Failure, GpuInfo, Inputs, Options, Outcome, Pools, Prepared, Runtime, Timing};
 
 use super::report::{milliseconds, write_devices};
 use crate::Result;
@@ -50,7 +49,7 @@ pub fn run(
     threads: usize,
     arguments: &super::Arguments,
 ) -> Result<u8> {
-    let mut options = Options::new(Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build()?));
+    let mut options = Options::new(Pools::new(threads, || ())?);
     options.gpu_memory_limit = config.gpu_memory_limit;
     if config.gpu_profile == GpuProfile::Apple {
         options.gpu_profile = yokedb_runtime::GpuProfile::Apple;

@@ -19,6 +19,8 @@ const BUCKET_ROWS_BITS: u64 = 14;
 const MIN_BUCKET_BITS: u64 = 6;
 const MAX_BUCKET_BITS: u64 = 11;
 const MIN_STRETCH_ROWS: u64 = 1 << 14;
+/// A thread finishes its stretch even if the statement is cancelled.
+const MAX_STRETCH_ROWS: u64 = 1 << 19;
 
 /// The records, bucket by bucket. A record is a row, or else a key and its row's number.
 struct Buckets {
@@ -55,7 +57,7 @@ pub fn sort(job: &Job, threads: u64) -> Array {
     let buckets =
         Buckets { records, stride, starts: draft.scratch("bucket starts", count.clone() + 1, Fill::Any), count };
 
-    let count = job.room().div_ceil(MIN_STRETCH_ROWS).min(4 * threads);
+    let count = job.room().div_ceil(MIN_STRETCH_ROWS).min(4 * threads).max(job.room().div_ceil(MAX_STRETCH_ROWS));
     let places = draft.scratch("places", count.clone() * buckets.count.clone(), Fill::Zeros);
     let choices = draft.scratch("choices", job.room().div_ceil(2_u64), Fill::Any);
     let stretches = Stretches { job, count, buckets: buckets.count.clone(), places, choices };
