@@ -33,6 +33,7 @@ files! {
     correlated: cpu gpu unoptimized,
     dialect: cpu gpu,
     failures: cpu gpu apple_with_small_bindings unoptimized in_pieces,
+    frames: cpu gpu,
     functions: cpu,
     groups: cpu gpu mostly_cpu apple_with_small_bindings unoptimized chaining_on_cpu chaining_on_gpu in_pieces,
     guards: cpu gpu unoptimized,

@@ -64,8 +64,7 @@ impl Generator {
             _ => ("GROUPS", "{0;1;2;30}"),
         };
         let order = if sees_ties { self.total_order(scope) } else { self.sort_key(&key) };
-        // Not every aggregate of distinct values takes a long frame that slides.
-        if call.contains("(DISTINCT") || self.chance(25) {
+        if self.chance(25) {
             return format!("{call} OVER ({partition}ORDER BY {order})");
         }
         let frame = self.fill_words(FRAMES).replace('$', offsets);

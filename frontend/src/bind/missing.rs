@@ -1,7 +1,7 @@
 //! DuckDB's functions that are known to be missing, so that they are refused and not called unknown.
 
 const NAMES: &str = "
-    aggregate alias bit_position bitstring bitstring_agg columns constant_or_null equi_width_bins error fill get_bit
+    aggregate alias bit_position bitstring bitstring_agg columns constant_or_null equi_width_bins error get_bit
     grouping grouping_id hash histogram histogram_exact json left_grapheme map nanosecond normalized_interval path_join
     pg_typeof reduce right_grapheme row set_bit setseed substring_grapheme uuidv7 version";
 

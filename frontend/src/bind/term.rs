@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Rem, Sub};
 
-use yokedb_ir::{Comparison, DataType, Expr, Result};
+use yokedb_ir::{CastFailure, Comparison, DataType, Expr, ExprKind, Result};
 
 use super::call::call;
 use super::operator::{choose, comparison};
@@ -96,6 +96,11 @@ impl Term {
 
     pub fn cast(&self, ty: DataType) -> Self {
         Self(self.0.clone().and_then(|expr| super::types::convert(expr, ty)))
+    }
+
+    /// NULL where the value does not fit.
+    pub fn try_cast(&self, ty: DataType) -> Self {
+        self.map(|expr| Expr::new(ExprKind::Cast(Box::new(expr), CastFailure::Null), ty))
     }
 
     pub fn double(&self) -> Self {

@@ -9,7 +9,7 @@ mod window;
 
 use std::sync::Arc;
 
-pub use window::{Directions, Fold, Marked, Ties, Window, WindowCall, WindowFunction};
+pub use window::{Directions, Fold, Marked, Ties, Variable, Window, WindowCall, WindowFunction};
 
 use crate::column::Table;
 use crate::index::Seek;

@@ -69,6 +69,32 @@ pub enum WindowFunction {
     NthLeast,
     /// `[text](span)`: the texts or lists that are not NULL, end to end with this between them.
     Concatenate(Arc<str>),
+    /// Only what a loop or a sweep evaluates may depend on it.
+    Variable(Variable),
+    /// `[condition](count)`: the least [index](Variable::Index) below the count for which the condition is true in the
+    /// current row, or else the count. Once true it must stay so.
+    Bisect,
+    /// `[text](count)`: as `Concatenate`, of the current row's text for each [index](Variable::Index) below the count.
+    Join(Arc<str>),
+    /// `[keys](result, spans)`: the result, computed beside a *tally* of the keys in the rows of the spans, which are
+    /// in order and apart. With `steady`, it is quickest to take the rows in order, as their spans seldom move back.
+    Sweep { directions: Directions, steady: bool },
+    /// `[values]`: combines one row for each key in the tally. It is any row with that key, even outside the spans.
+    Tallied(Fold),
+    /// `[weight](count)`: the position of that row for the key at which, in their order, the sum of the weights passes
+    /// the count. They are 0 or 1. It is arbitrary if there is no such key.
+    NthTallied,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variable {
+    /// The round of a loop, from 0. Loops do not nest.
+    Index,
+    /// In the values of a tally: how many of its rows have the key.
+    Frequency,
+    /// In the values of a tally: one of the edges of its spans. The values are computed again only when a row with
+    /// their key comes or goes.
+    Edge(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,13 +154,24 @@ impl WindowFunction {
         let type_of = |expr: Option<&Expr>| expr.map_or(DataType::Null, |expr| expr.ty);
         match (self, type_of(values.first())) {
             (Self::Value | Self::Rank | Self::Require(_), _) => type_of(arguments.last()),
-            (Self::Reduce { fold: Fold::First(_), .. }, _) => DataType::BigInt,
-            (Self::Reduce { fold: Fold::Sum, .. }, DataType::Decimal { scale, .. }) => {
+            (Self::Sweep { .. }, _) => type_of(arguments.first()),
+            (Self::Reduce { fold, .. } | Self::Tallied(fold), ty) => fold.result_type(ty),
+            (Self::Fetch | Self::Concatenate(_) | Self::Join(_), ty) => ty,
+            _ => DataType::BigInt,
+        }
+    }
+}
+
+impl Fold {
+    /// Given the type of its first value.
+    pub fn result_type(&self, ty: DataType) -> DataType {
+        match (self, ty) {
+            (Self::First(_), _) => DataType::BigInt,
+            (Self::Sum, DataType::Decimal { scale, .. }) => {
                 DataType::Decimal { width: DataType::MAX_DECIMAL_WIDTH, scale }
             }
-            (Self::Reduce { fold: Fold::Sum, .. }, ty) if ty.is_integer() => DataType::HugeInt,
-            (Self::Fetch | Self::Reduce { .. } | Self::Concatenate(_), ty) => ty,
-            _ => DataType::BigInt,
+            (Self::Sum, ty) if ty.is_integer() => DataType::HugeInt,
+            _ => ty,
         }
     }
 }
@@ -147,6 +184,9 @@ impl fmt::Display for WindowFunction {
             };
             directions.iter().map(key).collect()
         };
+        let folded = |fold: &Fold| {
+            if let Fold::First(keys) = fold { format!("first{}", order(keys)) } else { format!("{fold:?}") }
+        };
         let name = match self {
             Self::Arrival { .. } => "arrival".to_owned(),
             Self::Require(_) => "require".to_owned(),
@@ -155,17 +195,21 @@ impl fmt::Display for WindowFunction {
             Self::Locate(Marked::Runs(keys)) => format!("locate_run{keys}"),
             Self::Locate(Marked::Where) => "locate".to_owned(),
             Self::Search { comparison, .. } => format!("search_{comparison:?}"),
-            Self::Reduce { fold, running } => {
-                let fold =
-                    if let Fold::First(keys) = fold { format!("first{}", order(keys)) } else { format!("{fold:?}") };
-                format!("{}{fold}", if *running { "running_" } else { "" })
-            }
+            Self::Reduce { fold, running } => format!("{}{}", if *running { "running_" } else { "" }, folded(fold)),
             Self::Place(keys, ties) => format!("place{}_ties_{ties:?}", order(keys)),
             Self::Placed(keys) => format!("placed{}", order(keys)),
             Self::CountBelow => "count_below".to_owned(),
             Self::NthLeast => "nth_least".to_owned(),
             Self::Concatenate(_) => "concatenate".to_owned(),
-            Self::Position | Self::Value | Self::Rank | Self::Fetch => format!("{self:?}"),
+            Self::Variable(Variable::Edge(edge)) => format!("edge{edge}"),
+            Self::Variable(variable) => format!("{variable:?}"),
+            Self::Join(_) => "join".to_owned(),
+            Self::Sweep { directions, steady } => {
+                format!("{}sweep{}", if *steady { "steady_" } else { "" }, order(directions))
+            }
+            Self::Tallied(fold) => format!("tallied_{}", folded(fold)),
+            Self::NthTallied => "nth_tallied".to_owned(),
+            Self::Position | Self::Value | Self::Rank | Self::Fetch | Self::Bisect => format!("{self:?}"),
         };
         f.write_str(&name.to_lowercase())
     }

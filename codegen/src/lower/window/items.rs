@@ -4,8 +4,9 @@ use yokedb_functions::Scalar;
 use yokedb_ir::kernel::{Operand, Type, Val};
 use yokedb_ir::program::{BufferId, Extent, Fill};
 
+use super::Span;
 use crate::lower::context::Context;
-use crate::lower::draft::{Draft, MORSEL};
+use crate::lower::draft::{Draft, MORSEL, Room};
 use crate::lower::rows::Rows;
 use crate::lower::value::Cell;
 
@@ -96,11 +97,26 @@ impl Pass<'_> {
         let [low, high] = [least, self.rows].map(|limit| k.resize_signed(limit, value.ty));
         k.select(cell.null(), least, k.resize(k.min(k.max(value, low), high), Type::I32))
     }
+
+    /// Each two edges as a span of the rows that there are.
+    pub fn spans(self, edges: &[Cell]) -> Vec<Span> {
+        let span = |edges: &[Cell]| {
+            let start = self.clamped(&edges[0], 0);
+            [start, self.cx.k.select(edges[0].null(), start, self.clamped(&edges[1], start))]
+        };
+        edges.chunks(2).map(span).collect()
+    }
 }
 
 impl Records {
     pub fn new(draft: &Draft, name: &str, capacity: Extent, types: Vec<Type>) -> Self {
         Self { buffer: draft.scratch(name, capacity * u64::from(words(&types)), Fill::Any), types }
+    }
+
+    /// As many as a kernel reserves in the room.
+    pub fn growing(draft: &Draft, name: &str, initial: u64, types: Vec<Type>) -> (Self, Room) {
+        let growing = draft.growing(name, words(&types), initial);
+        (Self { buffer: growing.buffer, types }, growing.room)
     }
 
     pub fn load(&self, cx: &Context, index: Val) -> Vec<Val> {

@@ -5,25 +5,29 @@
 
 mod cursor;
 mod items;
+mod join;
 mod marks;
 mod monoid;
 mod places;
 mod prefixes;
 mod reduction;
+mod sweep;
+mod tally;
 mod text;
+mod tiles;
 mod tree;
 mod wavelet;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use yokedb_functions::emit_compare;
-use yokedb_ir::kernel::Val;
-use yokedb_ir::pipeline::{Directions, Marked, Ties, Window, WindowCall, WindowFunction};
+use yokedb_ir::kernel::{Builder, Val};
+use yokedb_ir::pipeline::{Directions, Marked, Ties, Variable, Window, WindowCall, WindowFunction};
 use yokedb_ir::program::Fill;
 use yokedb_ir::{ColumnId, Comparison, Error, Expr, Result};
 
 use super::context::Context;
-use super::draft::Draft;
+use super::draft::{Draft, Growing};
 use super::rows::Rows;
 use super::value::{Cell, Layout};
 use items::{Items, Pass};
@@ -31,6 +35,7 @@ use marks::Marks;
 use places::Places;
 use reduction::Reduction;
 use text::Concatenation;
+use tiles::Tiles;
 use wavelet::Wavelet;
 
 /// A first position and the one after the last, within the rows and in order.
@@ -50,6 +55,14 @@ struct Sheet<'a> {
     wavelets: HashMap<&'a [Expr], Wavelet>,
     reductions: HashMap<(&'a WindowFunction, &'a [Expr]), Reduction>,
     concatenations: HashMap<(&'a WindowFunction, &'a [Expr]), Concatenation>,
+    /// By their call's function, keys and spans.
+    tiles: HashMap<(&'a WindowFunction, &'a [Expr], &'a [Expr]), Tiles>,
+    /// The result of each sweep, as one column.
+    swept: HashMap<ColumnId, Rows>,
+    /// The bytes of each join.
+    heaps: HashMap<ColumnId, Growing>,
+    /// The calls that differ from one round of a loop to the next.
+    indexed: HashSet<ColumnId>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +84,10 @@ pub fn lower(draft: &Draft, rows: &Rows, bound: &[(ColumnId, usize)], window: &W
         wavelets: HashMap::new(),
         reductions: HashMap::new(),
         concatenations: HashMap::new(),
+        tiles: HashMap::new(),
+        swept: HashMap::new(),
+        heaps: HashMap::new(),
+        indexed: HashSet::new(),
     };
     window.calls.iter().try_for_each(|call| sheet.prepare(call))?;
 
@@ -92,8 +109,13 @@ impl<'a> Sheet<'a> {
 
     /// Builds what a call reads, unless an earlier one has.
     fn prepare(&mut self, call: &'a WindowCall) -> Result<()> {
-        let WindowCall { function, values, .. } = call;
+        let WindowCall { function, values, arguments, .. } = call;
         let values = &values[..];
+        if *function == WindowFunction::Variable(Variable::Index)
+            || arguments.iter().flat_map(Expr::columns).any(|id| self.indexed.contains(&id))
+        {
+            self.indexed.insert(call.output);
+        }
         match function {
             WindowFunction::Arrival { .. } => return Err(Error::internal("a window numbers arriving rows")),
             WindowFunction::CountBefore(marked) => self.mark(*marked, values),
@@ -126,6 +148,16 @@ impl<'a> Sheet<'a> {
                 let concatenation = Concatenation::new(&self.items, separator, &self.values(values));
                 self.concatenations.insert((function, values), concatenation);
             }
+            WindowFunction::Join(_) => _ = self.heaps.insert(call.output, text::heap(&self.items)),
+            WindowFunction::Sweep { directions, steady } => {
+                let key @ (_, _, edges) = (function, values, &arguments[1..]);
+                if !self.tiles.contains_key(&key) {
+                    let tiles = Tiles::new(&self.items, directions, &self.values(values), &self.values(edges), *steady);
+                    self.tiles.insert(key, tiles);
+                }
+                let results = sweep::sweep(self, &self.tiles[&key], &arguments[0]);
+                self.swept.insert(call.output, results);
+            }
             _ => {}
         }
         Ok(())
@@ -146,6 +178,12 @@ impl<'a> Sheet<'a> {
         };
         self.marks.insert((marked, values), marks);
     }
+}
+
+/// The span with a number.
+fn pick(k: &Builder, spans: &[Span], which: Val) -> Span {
+    [0, 1]
+        .map(|side| (0_u32..).zip(spans).fold(k.i32(0), |edge, (at, span)| k.select(k.eq(which, at), span[side], edge)))
 }
 
 /// Whether two values of one stored column are distinct.

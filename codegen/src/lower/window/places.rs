@@ -45,10 +45,12 @@ impl Places {
         Self { positions, places, runs: OnceCell::new() }
     }
 
-    /// Prepares for places that count ties other than the earlier ones.
-    pub fn find_ties(&self, rows: &Items, keys: Values) {
+    /// Prepares for places that count ties other than the earlier ones. Gives the first place of each run of ties.
+    pub fn find_ties(&self, rows: &Items, keys: Values) -> &Marks {
         let runs = || Marks::of_runs(rows, &|pass, place| keys(pass, self.position(pass, place)));
-        self.runs.get_or_init(runs).list(rows);
+        let runs = self.runs.get_or_init(runs);
+        runs.list(rows);
+        runs
     }
 
     pub fn position(&self, pass: Pass, place: Val) -> Val {

@@ -23,10 +23,10 @@ pub struct Reduction {
 }
 
 /// The way from values to a state, and from a state to the result.
-struct Formula {
+pub struct Formula {
     fold: Fold,
     ty: DataType,
-    monoid: Monoid,
+    pub monoid: Monoid,
     /// Of an integer result, before any check.
     range: Range,
 }
@@ -72,7 +72,7 @@ impl Reduction {
 }
 
 impl Formula {
-    fn new(cx: &Context, fold: &Fold, ty: DataType, values: &[Cell], rows: u64) -> Self {
+    pub fn new(cx: &Context, fold: &Fold, ty: DataType, values: &[Cell], rows: u64) -> Self {
         let (rows, widest) = (Range::new(0, rows.into()), ty.range().unwrap_or(Range::FULL));
         let integers = |op, range: Range| (Monoid::Plain(op, vec![range.kernel_type()]), range);
         let (monoid, range) = match fold {
@@ -92,7 +92,7 @@ impl Formula {
         Self { fold: fold.clone(), ty, monoid, range }
     }
 
-    fn state(&self, cx: &Context, values: &[Cell], position: Val) -> Vec<Val> {
+    pub fn state(&self, cx: &Context, values: &[Cell], position: Val) -> Vec<Val> {
         let k = &cx.k;
         if let Fold::First(keys) = &self.fold {
             let position = k.select(values[0].is_true(cx), position, -1);
@@ -118,7 +118,7 @@ impl Formula {
         self.monoid.unless(k, k.any(values.iter().map(Cell::null)), &state)
     }
 
-    fn result(&self, cx: &Context, state: &[Val]) -> Cell {
+    pub fn result(&self, cx: &Context, state: &[Val]) -> Cell {
         let (k, last) = (&cx.k, state[state.len() - 1]);
         let Some(widest) = self.ty.range() else {
             return Domain::float(self.ty, false).cell(k.bitcast(last), k.bool(false));

@@ -2,7 +2,7 @@
 
 use yokedb_functions::{Datum, Emitter, Scalar, Text};
 use yokedb_ir::column::MAX_ROWS;
-use yokedb_ir::kernel::{Atomic, Binary, Type, Val};
+use yokedb_ir::kernel::{Atomic, Binary, Builder, Type, Val};
 use yokedb_ir::{DataType, Error};
 
 use super::items::{Items, Pass, Records};
@@ -20,6 +20,26 @@ pub struct Concatenation {
     ascii: bool,
 }
 
+/// Room for the words of texts that are made of the rows' own.
+pub fn heap(rows: &Items) -> Growing {
+    rows.draft.growing("concatenation", 1, 4 * rows.bound().min(1 << 20) + 1024)
+}
+
+/// Up to four bytes of a text from an offset, with zeros after its end.
+pub fn bytes_from(k: &Builder, text: &Text, offset: Val) -> Val {
+    let left = k.sub(text.len, offset);
+    k.and(text.word(k, offset), k.select(k.lt(left, 4), k.sub(k.shl(1, k.shl(left, 3)), 1), -1))
+}
+
+/// A slice of a heap, whose start and length are `I64`s.
+pub fn slice(cx: &Context, heap: &Growing, [start, len]: [Val; 2], ty: DataType, ascii: bool) -> Cell {
+    let (k, too_long) = (&cx.k, cx.k.gt(len, i32::MAX));
+    cx.fail_if(too_long, Error::resource("a concatenated value has more than 2 GiB"));
+    let (heap, len) = (cx.heap(heap.buffer), k.select(too_long, 0, k.resize(len, Type::I32)));
+    let text = Text { heaps: vec![heap], heap: k.i32(heap.tag), start, len, max_len: i32::MAX as u32, ascii };
+    Cell::Plain(Datum { ty, scalar: Scalar::Text(text), null: k.bool(false), literal: None })
+}
+
 impl Concatenation {
     pub fn new(rows: &Items, separator: &str, values: Values) -> Self {
         let (draft, separator_bytes) = (rows.draft, separator.len() as u64);
@@ -29,7 +49,7 @@ impl Concatenation {
         };
         let all = Self {
             starts: prefixes::scan(rows, &Monoid::Plain(Binary::Add, vec![Type::I64]), &size, None),
-            heap: draft.growing("concatenation", 1, 4 * rows.bound().min(1 << 20) + 1024),
+            heap: heap(rows),
             separator_bytes,
             ascii: separator.is_ascii() && rows.preview(|pass, row| values(pass, row)[0].text(pass.cx).ascii),
         };
@@ -65,12 +85,7 @@ impl Concatenation {
     pub fn of(&self, pass: Pass, ty: DataType, span: Span) -> Cell {
         let (cx, k, [start, end]) = (pass.cx, &pass.cx.k, self.bytes(pass, span));
         let len = k.max(k.sub(k.sub(end, start), k.resize(cx.number(self.separator_bytes), Type::I64)), 0);
-        let too_long = k.gt(len, i32::MAX);
-        cx.fail_if(too_long, Error::resource("a concatenated value has more than 2 GiB"));
-        let (heap, len) = (cx.heap(self.heap.buffer), k.select(too_long, 0, k.resize(len, Type::I32)));
-        let text =
-            Text { heaps: vec![heap], heap: k.i32(heap.tag), start, len, max_len: i32::MAX as u32, ascii: self.ascii };
-        Cell::Plain(Datum { ty, scalar: Scalar::Text(text), null: k.bool(false), literal: None })
+        slice(cx, &self.heap, [start, len], ty, self.ascii)
     }
 
     fn start(&self, cx: &Context, row: Val) -> Val {
@@ -88,9 +103,7 @@ impl Concatenation {
         let k = &cx.k;
         let (first, shift) = (k.resize(k.shr(start, 2), Type::I32), k.shl(k.and(k.resize(start, Type::I32), 3), 3));
         k.for_(0, text.len, 4, |offset| {
-            let left = k.sub(text.len, offset);
-            let bytes = k.and(text.word(k, offset), k.select(k.lt(left, 4), k.sub(k.shl(1, k.shl(left, 3)), 1), -1));
-            let shifted = k.shl(k.resize(bytes, Type::I64), shift);
+            let shifted = k.shl(k.resize(bytes_from(k, text, offset), Type::I64), shift);
             for half in 0..2 {
                 let (word, bits) = (k.add(k.add(first, k.shr(offset, 2)), half), k.word(shifted, half));
                 k.if_(k.ne(bits, 0), || _ = k.atomic(Atomic::Or, k.buffer(self.heap.buffer), word, bits));

@@ -2,9 +2,9 @@
 
 use yokedb_ir::kernel::{Val, Var};
 
-use super::Span;
 use super::items::{Items, Pass, Records};
 use super::monoid::{Monoid, States};
+use super::{Span, pick};
 
 const FAN_OUT_BITS: u32 = 3;
 const FAN_OUT: u32 = 1 << FAN_OUT_BITS;
@@ -56,10 +56,7 @@ impl Tree {
             [start, end].into_iter().for_each(|edge| k.set(edge, k.shr(edge, FAN_OUT_BITS)));
         };
         k.for_(0, spans.len() as u32, 1, |which| {
-            let pick = |side: usize| {
-                (0_u32..).zip(spans).fold(k.i32(0), |edge, (at, span)| k.select(k.eq(which, at), span[side], edge))
-            };
-            let (edges, first, size) = ([0, 1].map(|side| k.var(pick(side))), k.var(0), k.var(pass.rows));
+            let (edges, first, size) = (pick(k, spans, which).map(|edge| k.var(edge)), k.var(0), k.var(pass.rows));
             climb(edges, SHORT_SPAN, &|row| leaves(pass, row));
             k.while_(
                 || k.lt(edges[0], edges[1]),

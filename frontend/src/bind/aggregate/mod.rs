@@ -112,7 +112,7 @@ impl Inputs {
         self.arguments.iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.expr))
     }
 
-    pub fn restrict(&mut self, condition: Expr) {
+    fn restrict(&mut self, condition: Expr) {
         self.filter = Some(and([condition].into_iter().chain(self.filter.take()).collect()));
     }
 
@@ -122,17 +122,6 @@ impl Inputs {
         if !self.distinct && matches!(self.aggregate, ArgExtreme(..) | First | Last | AnyValue | StringAgg | List) {
             self.order.extend(keys);
         }
-    }
-
-    /// Whether [`write_over`](Self::write_over) can take this frame.
-    pub fn suits(&self, frame: &Frame) -> bool {
-        let is_whole = frame.spans.len() == 1;
-        let can_write = match self.aggregate {
-            Aggregate::Mode | Aggregate::Mad | Aggregate::Entropy => false,
-            Aggregate::StringAgg | Aggregate::List => is_whole && self.order.is_empty(),
-            _ => !matches!(self.constant, Constant::Length(_)),
-        };
-        can_write && (!self.distinct || frame.running || is_whole && self.counts())
     }
 
     pub fn write_into(mut self, aggregates: &mut Aggregates, context: &mut Context) -> Result<Expr> {
@@ -157,20 +146,28 @@ impl Inputs {
 
     pub fn write_over(mut self, frame: &Frame) -> Result<Expr> {
         self.apply_filter();
-        if self.distinct || !matches!(self.aggregate, Aggregate::StringAgg | Aggregate::List) {
+        let joins = matches!(self.aggregate, Aggregate::StringAgg | Aggregate::List)
+            || matches!(self.constant, Constant::Length(_));
+        // The texts to join are made before the sort, where they are made once.
+        if !joins {
             self.arguments = Term::all(self.arguments.iter().map(|argument| frame.sheet.stored(argument)))?;
             self.order.iter_mut().try_for_each(|key| frame.sheet.stored(&key.expr).0.map(|expr| key.expr = expr))?;
         }
-        match &self.arguments[..] {
-            [value] if self.distinct && !frame.running => return frame.count_distinct(&value.into()).0,
-            values if self.distinct => {
-                let values = values.iter().chain(self.filter.iter().filter(|_| self.keeps_nulls()));
-                self.restrict(frame.is_new(&values.map(Term::from).collect::<Vec<_>>()).0?);
-                self.apply_filter();
-            }
-            _ => {}
+        let counts_rows = matches!(self.aggregate, Aggregate::Mode | Aggregate::Entropy);
+        if !self.distinct && !counts_rows {
+            return self.write(&Writer::Frames(frame));
         }
-        self.write(&Writer::Frames(frame))
+        let keys = self.arguments.iter().chain(self.filter.iter().filter(|_| self.keeps_nulls()));
+        let keys: Vec<_> = keys.map(Term::from).collect();
+        if frame.running && !counts_rows && !joins {
+            self.restrict(frame.is_new(&keys).0?);
+            self.apply_filter();
+            return self.write(&Writer::Frames(frame));
+        }
+        if self.counts() && frame.spans.len() == 1 {
+            return frame.count_distinct(&keys[0]).0;
+        }
+        frame.sweep(&keys, |distinct| Term(self.write(&Writer::Frames(distinct)))).0
     }
 
     /// Makes everything NULL in the rows that the filter drops, which is all that most functions need of it.

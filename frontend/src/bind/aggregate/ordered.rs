@@ -1,6 +1,7 @@
 //! Aggregates that depend on an order of the rows, or that sort them to count equal values.
 
 use yokedb_ir::pipeline::AggregateFunction::{self, Determined, Max, Min};
+use yokedb_ir::pipeline::Variable;
 use yokedb_ir::{DataType, Result, Value};
 
 use super::writer::Writer;
@@ -44,12 +45,18 @@ impl Inputs {
             }
             (Aggregate::StringAgg, [x]) => match &self.constant {
                 Constant::Separator(Value::Text(separator)) => {
-                    writer.joined(&x.cast(DataType::Varchar), separator, order)
+                    writer.joined(&x.cast(DataType::Varchar), separator, order, None)
                 }
-                Constant::Separator(_) => writer.joined(&null(DataType::Varchar).into(), "", &[]),
-                _ => writer.joined(&x.cast(DataType::Varchar), ",", order),
+                Constant::Separator(_) => writer.joined(&null(DataType::Varchar).into(), "", &[], None),
+                _ => writer.joined(&x.cast(DataType::Varchar), ",", order, None),
             },
-            (Aggregate::List, [x]) => writer.joined(&x.apply("list_value").only_if(passes), "", order),
+            (Aggregate::List, [x]) => writer.joined(&x.apply("list_value").only_if(passes), "", order, None),
+            (Aggregate::Mode, [x]) if let Writer::Frames(distinct) = writer => self.mode_over(distinct, x),
+            (Aggregate::Entropy, [x]) if let Writer::Frames(distinct) = writer => {
+                let rows = self.frequency_over(distinct).only_if(x.exists());
+                let (size, weigh) = (writer.sum(&rows).double(), |rows: Term| rows.apply("log2") * rows);
+                Ok(((weigh(size.clone()) - writer.sum(&weigh(rows.double()))) / size).or_else(0.0))
+            }
             (Aggregate::Mode, [x]) if order.is_empty() || order[0].expr == self.arguments[0] => {
                 let descending = order.first().is_some_and(|key| key.descending);
                 Ok(writer.primitive(AggregateFunction::Mode { descending }, x, |_| x.clone()))
@@ -74,12 +81,26 @@ impl Inputs {
         let by = SortKey { expr: by.0.clone()?, descending: function == Max, nulls_first: false };
         let keys = [&[by], &self.order[..]].concat();
         let Constant::Length(length) = self.constant else { return writer.first(x, &takes, &keys, Tie::Any) };
-        let element = x.apply("list_value").only_if(&takes);
-        Ok(writer.in_order(&writer.stable(&keys)?, |group| {
-            let (sheet, [start, end], exists) = (group.sheet, &group.spans[0], group.sheet.stored(&element).exists());
-            let cut = sheet.locate(&exists, sheet.count_before(&exists, start.clone()) + length).with("least", end);
-            Frame::of(sheet, [start.clone(), sheet.named(cut)]).concatenate(&element, "")
-        }))
+        writer.joined(&x.apply("list_value").only_if(&takes), "", &keys, Some(length))
+    }
+
+    /// The frame has one row for each value.
+    fn mode_over(&self, distinct: &Frame, x: &Term) -> Result<Term> {
+        let mut keys = vec![SortKey { expr: self.frequency_over(distinct).0?, descending: true, nulls_first: false }];
+        if self.order.first().is_some_and(|key| key.expr != self.arguments[0]) {
+            let first = distinct.first_alike(x, &self.order);
+            for key in &self.order {
+                keys.push(SortKey { expr: distinct.sheet.fetch(&(&key.expr).into(), first.clone()).0?, ..*key });
+            }
+        }
+        let descending = self.order.first().is_some_and(|key| key.descending && key.expr == self.arguments[0]);
+        keys.push(SortKey { descending, ..SortKey::ascending(x.0.clone()?) });
+        Ok(distinct.sheet.fetch(x, distinct.first(&x.exists(), &keys)))
+    }
+
+    /// How many rows a row of a tally stands for.
+    fn frequency_over(&self, distinct: &Frame) -> Term {
+        if self.distinct { 1.into() } else { distinct.sheet.variable(Variable::Frequency) }
     }
 }
 
@@ -115,14 +136,13 @@ impl Writer<'_, '_> {
         })
     }
 
-    /// The texts or the lists that are not NULL, end to end.
-    fn joined(&self, text: &Term, separator: &str, order: &[SortKey]) -> Result<Term> {
-        Ok(self.in_order(&self.stable(order)?, |frame| frame.concatenate(text, separator)))
-    }
-
-    /// The keys, and then the order in which rows arrive.
-    fn stable(&self, keys: &[SortKey]) -> Result<Vec<SortKey>> {
-        Ok([keys, &[SortKey::ascending(self.arrival(true).0?)]].concat())
+    /// The first so many texts or lists that are not NULL, end to end.
+    fn joined(&self, text: &Term, separator: &str, order: &[SortKey], most: Option<i64>) -> Result<Term> {
+        if let Self::Frames(frame) = self {
+            return Ok(frame.concatenate(text, separator, order, most));
+        }
+        let order = [order, &[SortKey::ascending(self.arrival(true).0?)]].concat();
+        Ok(self.in_order(&order, |group| group.concatenate(text, separator, &[], most)))
     }
 
     /// How many rows of a row's group have its value.

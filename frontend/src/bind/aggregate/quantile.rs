@@ -8,6 +8,7 @@ use super::writer::Writer;
 use crate::bind::Binder;
 use crate::bind::term::Term;
 use crate::bind::types::constant_value;
+use crate::bind::window::Frame;
 use crate::plan::SortKey;
 use crate::plan::expr::{cast, null};
 
@@ -116,21 +117,45 @@ impl Writer<'_, '_> {
         Some(if keeps_type { value.cast(x.ty()) } else { value })
     }
 
-    /// The median distance from the median, for groups.
+    /// The median distance from the median.
     pub fn mad(&self, x: &Term) -> Option<Term> {
         let median = |writer: &Writer, x: &Term| writer.quantiles(Ranking::Median, &Fractions::HALF, false, x);
-        let (ty, order) = (median(self, x)?.ty(), [SortKey::ascending(x.0.clone().ok()?)]);
-        let centre = self.beside_rows(&order, |group| median(&Writer::Frames(group), x).unwrap_or(null(ty).into()));
-        match ty {
-            DataType::Decimal { .. } => Some(median(self, &(x - centre).apply("abs"))?.cast(ty)),
-            DataType::Float | DataType::Double => median(self, &(x.cast(ty) - centre).apply("abs")),
-            _ if ty.is_moment() || ty == DataType::Time => {
-                let distance = (x.cast(ty).apply("epoch_us") - centre.apply("epoch_us")).apply("abs");
-                // As a difference of timestamps, an interval has its whole days apart.
-                let zero = Term::from(Expr::literal(Value::Int(0), DataType::Timestamp));
-                Some(median(self, &(&zero + distance.apply("to_microseconds")))? - zero)
-            }
-            _ => None,
+        let order = [SortKey::ascending(x.0.clone().ok()?)];
+        let centre = self.beside_rows(&order, |all| median(&Writer::Frames(all), x).unwrap_or(false.into()));
+        let (ty, zero) = (centre.ty(), Term::from(Expr::literal(Value::Int(0), DataType::Timestamp)));
+        let is_time = ty.is_moment() || ty == DataType::Time;
+        if !is_time && !matches!(ty, DataType::Decimal { .. } | DataType::Float | DataType::Double) {
+            return None;
         }
+        let offset = |x: &Term| match ty {
+            _ if is_time => x.cast(ty).apply("epoch_us") - centre.apply("epoch_us"),
+            _ => x.cast(ty) - &centre,
+        };
+        // As a difference of timestamps, an interval has its whole days apart.
+        let measure = |distance: Term| if is_time { &zero + distance.apply("to_microseconds") } else { distance };
+        let middle = match self {
+            Self::Groups(_) => median(self, &measure(offset(x).apply("abs")))?,
+            Self::Frames(frame) => {
+                let ends = middle_distances(frame, x, &order, &offset).map(measure);
+                let [low, high] = ends.map(|end| if ty == DataType::Float { end.double() } else { end });
+                Term::call("interpolate between", [low, high, 0.5.into()])
+            }
+        };
+        Some(if is_time { middle - zero } else { middle.cast(ty) })
     }
+}
+
+/// The two distances from a centre between which their median lies. The values that are no farther than the lesser are
+/// a stretch of the sorted ones, and a neighbour of that stretch has the greater.
+fn middle_distances(frame: &Frame, x: &Term, order: &[SortKey], offset: &dyn Fn(&Term) -> Term) -> [Term; 2] {
+    let (sheet, exists) = (frame.sheet, x.exists());
+    let nth = |count: Term| sheet.named(offset(&sheet.fetch(x, frame.nth(&exists, order, count))));
+    let distance = |count: Term| nth(count).apply("abs");
+    let count = frame.count(&exists);
+    let length = sheet.named((&count + 1).with("//", 2));
+    let start = sheet.bisect(&count - &length, |start| nth(start.clone()).apply("-").le(nth(start + &length)));
+    let end = sheet.named(&start + &length);
+    let lesser = sheet.named(distance(start.clone()).with("greatest", distance(&end - 1)));
+    let greater = distance(start - 1).with("least", distance(end)).unless((count % 2).eq(1), &lesser);
+    [lesser, greater]
 }

@@ -37,7 +37,14 @@ impl<'s> Sheet<'s> {
         if spec.exclusion == Exclusion::Ties {
             spans.insert(1, own());
         }
-        Frame { sheet: self, spans, running: spec.is_running(), longest: spec.longest() }
+        Frame {
+            sheet: self,
+            spans,
+            running: spec.is_running(),
+            longest: spec.longest(),
+            steady: spec.is_steady(),
+            tally: None,
+        }
     }
 
     /// It lies from `least` to the partition's end.

@@ -1,8 +1,10 @@
 //! What can be asked of each row's frame: counts, totals, and the row at a place in it.
 
-use yokedb_ir::pipeline::{Directions, Fold, Ties, WindowFunction};
+use yokedb_ir::DataType;
+use yokedb_ir::pipeline::{Directions, Fold, Ties, Variable, WindowFunction};
 
 use super::layers::Sheet;
+use super::tally::Tally;
 use crate::bind::term::Term;
 use crate::plan::SortKey;
 
@@ -17,15 +19,22 @@ pub(in crate::bind) struct Frame<'a, 's> {
     pub running: bool,
     /// No frame reaches over more rows than this.
     pub longest: Option<u64>,
+    /// The frames of successive rows seldom move back.
+    pub steady: bool,
+    /// It has only one row for each key of this.
+    pub(super) tally: Option<&'a Tally>,
 }
 
 impl<'a, 's> Frame<'a, 's> {
     pub fn of(sheet: &'a Sheet<'s>, span: [Term; 2]) -> Self {
-        Self { sheet, spans: vec![span], running: false, longest: None }
+        Self { sheet, spans: vec![span], running: false, longest: None, steady: true, tally: None }
     }
 
     /// The rows in which the condition is true.
     pub fn count(&self, condition: &Term) -> Term {
+        if self.tally.is_some() {
+            return self.sheet.named(self.fold(Fold::Sum, &[weight(condition)]).cast(DataType::BigInt));
+        }
         let counts = self.counted_spans(condition).into_iter().map(|[start, end]| end - start);
         self.sheet.named(counts.reduce(|a, b| a + b).unwrap_or(0.into()))
     }
@@ -49,6 +58,10 @@ impl<'a, 's> Frame<'a, 's> {
     pub fn nth(&self, condition: &Term, keys: &[SortKey], count: Term) -> Term {
         let (sheet, count) = (self.sheet, self.sheet.named(count));
         let exists = count.ge(0).and(count.lt(self.count(condition)));
+        if let Some(tally) = self.tally {
+            tally.order_by(keys);
+            return sheet.call(WindowFunction::NthTallied, &[weight(condition)], &[count]).only_if(exists);
+        }
         if !self.is_sorted_by(keys) {
             let Some(longest) = self.longest.filter(|&longest| longest <= MAX_TILED_ROWS) else {
                 let (directions, keys) = second_order(self.partition_key(), condition, keys);
@@ -116,11 +129,24 @@ impl<'a, 's> Frame<'a, 's> {
         self.after_previous(values).le(&self.sheet.partition()[0])
     }
 
-    /// The texts that are not NULL, or NULL if all are. There is one span.
-    pub fn concatenate(&self, text: &Term, separator: &str) -> Term {
-        let (function, text) = (WindowFunction::Concatenate(separator.into()), &self.sheet.stored(text));
-        let joined = self.sheet.call(function, std::slice::from_ref(text), &self.with_spans([]));
-        joined.only_if(self.count(&text.exists()).gt(0))
+    /// The first so many texts by the keys that are not NULL, or NULL if all are.
+    pub fn concatenate(&self, text: &Term, separator: &str, keys: &[SortKey], most: Option<i64>) -> Term {
+        let (sheet, text) = (self.sheet, self.sheet.stored(text));
+        let (exists, separator) = (text.exists(), separator.into());
+        let count = self.count(&exists);
+        let joined = match &self.spans[..] {
+            [[start, end]] if self.is_sorted_by(keys) => {
+                let cut = |most| sheet.locate(&exists, sheet.count_before(&exists, start.clone()) + most);
+                let end = most.map_or(end.clone(), |most| cut(most).with("least", end));
+                sheet.call(WindowFunction::Concatenate(separator), &[text], &[start.clone(), end])
+            }
+            _ => {
+                let each = sheet.fetch(&text, self.nth(&exists, keys, sheet.variable(Variable::Index)));
+                let count = most.map_or(count.clone(), |most| count.with("least", most));
+                sheet.call(WindowFunction::Join(separator), &[each], &[count])
+            }
+        };
+        joined.only_if(count.gt(0))
     }
 
     /// The position after that of the last row with the current one's values, or 0.
@@ -133,10 +159,14 @@ impl<'a, 's> Frame<'a, 's> {
 
     fn is_sorted_by(&self, keys: &[SortKey]) -> bool {
         let stored = |key: &SortKey| Some(SortKey { expr: self.sheet.stored(&key.expr).0.ok()?, ..*key });
-        keys.iter().map(stored).collect::<Option<Vec<_>>>().is_some_and(|keys| self.sheet.order.starts_with(&keys))
+        let keys = keys.iter().map(stored).collect::<Option<Vec<_>>>();
+        self.tally.is_none() && keys.is_some_and(|keys| self.sheet.order.starts_with(&keys))
     }
 
     fn fold(&self, fold: Fold, values: &[Term]) -> Term {
+        if self.tally.is_some() {
+            return self.sheet.call(WindowFunction::Tallied(fold), values, &[]);
+        }
         self.sheet.call(WindowFunction::Reduce { fold, running: self.running }, values, &self.with_spans([]))
     }
 
@@ -145,9 +175,14 @@ impl<'a, 's> Frame<'a, 's> {
         self.spans.iter().map(|span| span.clone().map(|edge| self.sheet.count_before(condition, edge))).collect()
     }
 
-    fn with_spans(&self, first: impl IntoIterator<Item = Term>) -> Vec<Term> {
+    pub(super) fn with_spans(&self, first: impl IntoIterator<Item = Term>) -> Vec<Term> {
         first.into_iter().chain(self.spans.iter().flatten().cloned()).collect()
     }
+}
+
+/// 1 where a condition is true. Elsewhere it is 0 or NULL.
+fn weight(condition: &Term) -> Term {
+    condition.cast(DataType::Integer)
 }
 
 /// Of the rows with one `lead`, those where the condition is true come first.
@@ -164,6 +199,6 @@ fn second_order(lead: Option<Term>, condition: &Term, keys: &[SortKey]) -> (Dire
     (directions, keys)
 }
 
-fn split(keys: &[SortKey]) -> (Directions, Vec<Term>) {
+pub(super) fn split(keys: &[SortKey]) -> (Directions, Vec<Term>) {
     keys.iter().map(|key| ((key.descending, key.nulls_first), Term::from(&key.expr))).unzip()
 }

@@ -26,6 +26,7 @@ pub(super) enum Function {
     FirstValue,
     LastValue,
     NthValue,
+    Fill,
 }
 
 pub(super) const FUNCTIONS: &[(&[&str], Function)] = &[
@@ -40,6 +41,7 @@ pub(super) const FUNCTIONS: &[(&[&str], Function)] = &[
     (&["first_value", "first"], Function::FirstValue),
     (&["last_value", "last"], Function::LastValue),
     (&["nth_value"], Function::NthValue),
+    (&["fill"], Function::Fill),
 ];
 
 /// A call, within its window.
@@ -83,6 +85,7 @@ impl Function {
             (Self::FirstValue, [value]) => sheet.fetch(value, frame.first(&site.counts(value), site.order)),
             (Self::LastValue, [value]) => site.nth(value, frame.count(&site.counts(value)) - 1),
             (Self::NthValue, [value, nth]) => site.nth(value, nth.cast(DataType::BigInt).clamp(0, FARTHEST) - 1),
+            (Self::Fill, [value]) => sheet.fill(value)?,
             _ => return Err(Error::invalid(format!("wrong number of arguments for `{name}`"))),
         };
         result.0

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use yokedb_ir::pipeline::{Marked, WindowCall, WindowFunction};
+use yokedb_ir::pipeline::{Marked, Variable, WindowCall, WindowFunction};
 use yokedb_ir::{ColumnId, DataType, Expr, Result};
 
 use crate::bind::term::Term;
@@ -168,6 +168,15 @@ impl Sheet<'_> {
 
     pub fn position(&self) -> Term {
         self.call(WindowFunction::Position, &[], &[])
+    }
+
+    pub fn variable(&self, variable: Variable) -> Term {
+        self.call(WindowFunction::Variable(variable), &[], &[])
+    }
+
+    /// The least number below `count` for which a condition is true, as it is for all greater ones; or else `count`.
+    pub fn bisect(&self, count: Term, condition: impl FnOnce(Term) -> Term) -> Term {
+        self.call(WindowFunction::Bisect, &[condition(self.variable(Variable::Index))], &[count])
     }
 
     pub fn fetch(&self, value: &Term, position: Term) -> Term {

@@ -4,12 +4,14 @@
 //! A call is bound to a column. It is planned after its SELECT's grouping and HAVING.
 
 mod edges;
+mod fill;
 mod frame;
 mod functions;
 mod grouped;
 mod layers;
 mod name;
 mod spec;
+mod tally;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,7 +28,7 @@ use super::{Binder, Bound, refuse};
 use crate::frames::Exclusion;
 use crate::plan::{Node, SortKey};
 use functions::{FUNCTIONS, Function, Site};
-use grouped::{Grouped, Pairing};
+use grouped::Grouped;
 use spec::{Edge, Spec};
 
 /// The window calls of one SELECT.
@@ -86,11 +88,12 @@ impl Binder<'_> {
     }
 
     fn window_function(&mut self, function: Function, call: &Call, mut spec: Spec) -> Result<Expr> {
-        let (arguments, order) = (self.exprs(call.arguments.iter().copied())?, self.sort_keys(call.order)?);
+        let (arguments, mut order) = (self.exprs(call.arguments.iter().copied())?, self.sort_keys(call.order)?);
         self.forbid_nesting(&spec, arguments.iter().chain(order.iter().map(|key| &key.expr)))?;
         let misplaced = [
             (call.distinct, "DISTINCT"),
             (call.filter.is_some(), "FILTER"),
+            (call.nulls.is_some() && function == Function::Fill, "IGNORE or RESPECT NULLS"),
             (!order.is_empty() && function == Function::DenseRank, "ORDER BY"),
             (
                 !order.is_empty() && !function.reads_frame() && spec.exclusion != Exclusion::NoOthers,
@@ -99,6 +102,9 @@ impl Binder<'_> {
         ];
         if let Some((_, clause)) = misplaced.into_iter().find(|clause| clause.0) {
             return Err(Error::invalid(format!("`{}` does not take {clause}", call.name)));
+        }
+        if function == Function::Fill && !order.is_empty() {
+            spec.order = std::mem::take(&mut order);
         }
         if order.is_empty() && !function.reads_frame() {
             (spec.edges, spec.exclusion) = ([Edge::Unbounded, Edge::Unbounded], Exclusion::NoOthers);
@@ -113,35 +119,24 @@ impl Binder<'_> {
     fn window_aggregate(&mut self, mut inputs: Inputs, spec: &Spec) -> Result<Expr> {
         self.forbid_nesting(spec, inputs.exprs())?;
         let Windows { layers, grouped, .. } = &mut self.frame.windows;
-        let mut pairing = None;
-        if spec.covers_partition() {
-            inputs.then_order_by(spec.order.iter().cloned());
-        } else {
+        if !spec.covers_partition() {
             let sheet = layers.sheet(&spec.partition, &spec.order, &mut self.context);
-            let frame = sheet.frame(spec);
-            if inputs.suits(&frame) {
-                return sheet.named(Term(inputs.write_over(&frame))).0;
-            }
-            let row = &pairing.insert(Pairing::new(&frame)?).row;
-            // A row with an empty frame is paired with NULLs.
-            inputs.restrict(Term::from(row).exists().0?);
-            inputs.then_order_by([SortKey::ascending(row.clone())]);
+            return sheet.named(Term(inputs.write_over(&sheet.frame(spec)))).0;
         }
-        let at = grouped.iter().position(|other| other.partition == spec.partition && other.pairing == pairing);
-        let at = at.unwrap_or_else(|| {
-            grouped.push(Grouped { partition: spec.partition.clone(), pairing, aggregates: Default::default() });
+        inputs.then_order_by(spec.order.iter().cloned());
+        let at = grouped.iter().position(|other| other.partition == spec.partition).unwrap_or_else(|| {
+            grouped.push(Grouped { partition: spec.partition.clone(), aggregates: Default::default() });
             grouped.len() - 1
         });
         inputs.write_into(&mut grouped[at].aggregates, &mut self.context)
     }
 
     fn forbid_nesting<'e>(&self, spec: &'e Spec, arguments: impl Iterator<Item = &'e Expr>) -> Result<()> {
-        let offsets = spec.edges.iter().filter_map(|edge| match edge {
-            Edge::Preceding(offset) | Edge::Following(offset) => Some(offset),
-            Edge::Unbounded | Edge::Current => None,
-        });
         let keys = spec.partition.iter().chain(spec.order.iter().map(|key| &key.expr));
-        arguments.chain(keys).chain(offsets).try_for_each(|expr| self.forbid_windows(expr, "another window function"))
+        arguments
+            .chain(keys)
+            .chain(spec.offsets())
+            .try_for_each(|expr| self.forbid_windows(expr, "another window function"))
     }
 
     pub(super) fn forbid_windows(&self, expr: &Expr, place: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::bind::{Binder, refuse, unknown};
 use crate::frames::Exclusion;
 use crate::parse::span;
 use crate::plan::SortKey;
-use crate::plan::expr::cast;
+use crate::plan::expr::{cast, is_constant};
 
 pub(super) struct Spec {
     pub partition: Vec<Expr>,
@@ -43,6 +43,18 @@ impl Spec {
             Edge::Following(offset) => rows(offset),
         });
         u64::try_from(end? - start? + 1).ok().filter(|_| self.units == WindowFrameUnits::Rows)
+    }
+
+    /// Whether all rows have the same offsets.
+    pub fn is_steady(&self) -> bool {
+        self.offsets().all(is_constant)
+    }
+
+    pub fn offsets(&self) -> impl Iterator<Item = &Expr> {
+        self.edges.iter().filter_map(|edge| match edge {
+            Edge::Preceding(offset) | Edge::Following(offset) => Some(offset),
+            Edge::Unbounded | Edge::Current => None,
+        })
     }
 
     /// Whether every frame starts where its partition does, and has no gap.
