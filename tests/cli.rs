@@ -198,7 +198,7 @@ fn bench_sort_checks_its_orders() {
     let (status, out, error) = yokedb(&["bench", "sort", "--scale", "0.01", "--runs", "1", "--device", "cpu"]);
     assert_eq!((status, error.as_str()), (0, ""));
     assert!(out.contains("65536") && out.contains("CPU, in core"), "{out}");
-    assert_eq!(out.matches("Every order is the standard library's").count(), 2, "{out}");
+    assert!(out.contains("Every order is the standard library's") && out.contains("has the file's keys"), "{out}");
 }
 
 #[test]

@@ -170,6 +170,28 @@ fn keys_beyond_the_gpu_limit_stay_in_host_memory() {
 }
 
 #[test]
+fn a_few_long_texts_do_not_make_all_rows_count_as_long() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = format!("'{}/notes.parquet'", folder.path().display());
+    let note = "if(range % 9000 = 0, repeat('n' || range, 9000), 'short')";
+    database(&[&format!("COPY (SELECT range AS id, {note} AS note FROM range(120000)) TO {file}")]);
+    let mut rows = with_little_memory(folder.path()).execute(&format!("FROM {file} ORDER BY id DESC")).unwrap();
+    let mut ids = (0..120_000).rev();
+    for batch in rows.by_ref().map(Result::unwrap) {
+        let notes = batch.column(1).as_string::<i32>().iter().flatten();
+        for ((&id, note), expected) in
+            batch.column(0).as_primitive::<Int64Type>().values().iter().zip(notes).zip(&mut ids)
+        {
+            assert!(
+                id == expected && note == if id % 9000 == 0 { format!("n{id}").repeat(9000) } else { "short".into() }
+            );
+        }
+    }
+    let sort = rows.sorts().pop().unwrap();
+    assert!(ids.next().is_none() && sort.runs < 50, "{sort}");
+}
+
+#[test]
 fn a_missing_folder_is_named() {
     let missing = tempfile::tempdir().unwrap().path().to_owned();
     let db = database_in_pieces(8, &[&format!("SET temp_dir = '{}'", missing.display())]);

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use yokedb_codegen::lower::Placement;
 use yokedb_frontend::Plan;
-use yokedb_ir::column::{Column, Encoding, Table};
+use yokedb_ir::column::{Column, Table};
 use yokedb_ir::{Field, Result, Target};
 use yokedb_runtime::Timing;
 use yokedb_storage::StoredTable;
@@ -192,13 +192,7 @@ impl Compiled {
 
 /// About what a column takes as Arrow arrays.
 fn arrow_bytes(field: &arrow::datatypes::Field, column: &Column) -> u64 {
-    let text_bytes = match &column.encoding {
-        Encoding::Int(_) | Encoding::Float(_) => 0,
-        Encoding::Dictionary { strings, .. } | Encoding::Text(strings) => {
-            strings.bytes.as_slice::<u8>().len().div_ceil(strings.len.max(1))
-        }
-    };
-    column.rows * (field.data_type().primitive_width().unwrap_or(4) + text_bytes) as u64
+    column.rows * (field.data_type().primitive_width().unwrap_or(4) as u64 + yokedb_storage::mean_text_bytes(column))
 }
 
 /// Compiles an optimized plan for the device that the settings ask for.

@@ -144,6 +144,22 @@ impl Chunk {
     }
 }
 
+/// About how long a column's texts are, row for row. It is 0 for numbers.
+pub fn mean_text_bytes(column: &Column) -> u64 {
+    /// A longer entry of a dictionary may be far from what most rows have, so then the rows are counted.
+    const SHORT_BYTES: u32 = 256;
+    match &column.encoding {
+        Encoding::Int(_) | Encoding::Float(_) => 0,
+        Encoding::Dictionary { codes, strings } if strings.max_len_bytes > SHORT_BYTES => {
+            let lens = (0..column.rows as usize).map(|row| strings.bytes_of(codes.get(row) as usize).len() as u64);
+            lens.sum::<u64>().div_ceil(column.rows.max(1))
+        }
+        Encoding::Dictionary { strings, .. } | Encoding::Text(strings) => {
+            strings.bytes.as_slice::<u8>().len().div_ceil(strings.len.max(1)) as u64
+        }
+    }
+}
+
 fn column_bytes(column: &Column) -> u64 {
     let len = |buffer: &HostBuffer| buffer.as_slice::<u8>().len() as u64;
     let values = match &column.encoding {

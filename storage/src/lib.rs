@@ -28,7 +28,7 @@ mod tree;
 mod write;
 
 pub use self::arrow::{arrow_cell, arrow_schema, check_key_type, key_buffers, sql_type, to_arrow};
-pub use chunk::Chunk;
+pub use chunk::{Chunk, mean_text_bytes};
 pub use constraint::Constraint;
 pub use encode::take;
 pub use files::open_files;

@@ -60,7 +60,7 @@ enum Name {
     Locks,
     /// Each processor's bandwidth and latency, kernel launches, the arena, and an atomic that both share
     Memory,
-    /// Random keys, in core and beyond each memory: up to 2^23 of them at scale 1, and 2^27 from scale 16
+    /// Random keys, in core and beyond each memory: up to 2^23 of them at scale 1, or 2^21 on a software adapter
     Sort,
 }
 
@@ -104,9 +104,8 @@ pub fn run(arguments: &Arguments, mut config: Config) -> Result<u8> {
             let database = open(config.clone(), wants_gpu)?;
             let status = sort::run(&database, arguments.scale, arguments.runs, adapter.as_ref(), threads)?;
             drop(database);
-            return Ok(
-                status | large_sort::run(&config, sort::most_bits(arguments.scale), arguments.runs, adapter.is_some())?
-            );
+            let bits = sort::most_bits(arguments.scale, adapter.as_ref());
+            return Ok(status | large_sort::run(&config, bits, arguments.runs, adapter.as_ref())?);
         }
     };
     let database = open(config, wants_gpu)?;

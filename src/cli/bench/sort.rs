@@ -18,8 +18,9 @@ const SQL: &str = "SELECT k FROM keys ORDER BY k";
 const BUSY_SQL: &str = "SELECT max(k) FROM (SELECT k FROM keys ORDER BY k OFFSET 1)";
 /// A GPU lowers its clock while the host converts a large result, and takes about this long to raise it again.
 const WAKING: Duration = Duration::from_millis(400);
-/// The most keys at scale 1, and at any scale, as powers of two.
+/// As powers of two: the most keys at scale 1, also on a software adapter, and the most in a table at any scale.
 const SCALE_BITS: f64 = 23.0;
+const SOFTWARE_SCALE_BITS: f64 = 21.0;
 const MAX_BITS: u32 = 27;
 const MIN_BITS: u32 = 12;
 
@@ -49,7 +50,7 @@ pub fn run(
     let gpu = adapter.map(|adapter| (Device::Gpu, runs.unwrap_or(if adapter.is_software { 1 } else { 3 })));
     let devices = [(Device::Cpu, runs.unwrap_or(3))].into_iter().chain(gpu).collect();
     let bench = Bench { database, devices, has_hardware_gpu: adapter.is_some_and(|adapter| !adapter.is_software) };
-    let most = most_bits(scale);
+    let most = most_bits(scale, adapter).min(MAX_BITS);
     let sizes: Vec<u32> = (MIN_BITS..=most).filter(|bits| (most - bits).is_multiple_of(3)).collect();
 
     let mut table = Table::new();
@@ -108,8 +109,9 @@ pub fn run(
     Ok(u8::from(wrong > 0))
 }
 
-pub fn most_bits(scale: f64) -> u32 {
-    ((SCALE_BITS + scale.log2()) as u32).min(MAX_BITS)
+pub fn most_bits(scale: f64, adapter: Option<&Adapter>) -> u32 {
+    let is_software = adapter.is_some_and(|adapter| adapter.is_software);
+    (if is_software { SOFTWARE_SCALE_BITS } else { SCALE_BITS } + scale.log2()) as u32
 }
 
 impl Bench<'_> {

@@ -138,6 +138,8 @@ struct Demand {
     /// The estimated rows that they give for each; `None` for one, or if they end in an aggregate.
     growth: Option<f64>,
     aggregated: bool,
+    /// There are none, so the device does not limit a piece, and it may have this size.
+    piece: Option<budget::Size>,
 }
 
 /// One try at a query.

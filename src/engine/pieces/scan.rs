@@ -50,6 +50,9 @@ impl Pace {
 impl Execution<'_> {
     /// Pieces start small where a few rows may be enough, or may become very many.
     pub(super) fn pace(&self, demand: &Demand) -> Pace {
+        if let Some(piece) = demand.piece {
+            return Pace::steady(piece);
+        }
         let rows = self.budget.usual_rows.max(PROBES_PER_ENTRY * demand.built.rows).min(self.budget.piece.rows);
         let needed = demand.limit.map_or(rows, |limit| limit.max(MIN_FIRST_ROWS).max(demand.built.rows));
         let first = needed.min((rows as f64 / demand.growth.unwrap_or(1.0)) as u64).clamp(1, rows);

@@ -1,6 +1,6 @@
 //! LIMIT, top-N and ORDER BY.
 
-use yokedb_frontend::cut::Sort;
+use yokedb_frontend::cut::{Kind, Sort};
 use yokedb_storage::Chunk;
 
 use super::budget::{Size, Use};
@@ -38,7 +38,8 @@ impl Execution<'_> {
         // Of each piece, only its own first rows can be among the first of all.
         let top = end.filter(|&end| end <= self.budget.piece.rows / 2).map(|end| (end, sort.layer(0, Some(end))));
         let (mut runner, mut held, mut size) = (self.runner(columns, false), Vec::new(), Size::default());
-        self.tasks(&sort.input, Demand::default(), &mut |task| {
+        let piece = (top.is_none() && matches!(sort.input.kind, Kind::Scan(_))).then(|| intake.piece());
+        self.tasks(&sort.input, Demand { piece, ..Demand::default() }, &mut |task| {
             runner.run(top.iter().fold(task, |task, (_, layer)| task.then(layer)), &mut |chunk| {
                 let mut chunks = vec![chunk];
                 if let Some((end, layer)) = &top

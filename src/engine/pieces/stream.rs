@@ -11,7 +11,6 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
-use yokedb_ir::column::Encoding;
 use yokedb_ir::{Cancel, Error, ErrorKind, Result, Warnings};
 use yokedb_storage::Chunk;
 
@@ -141,11 +140,5 @@ fn produce(
 }
 
 fn arrow_row_bytes(chunk: &Chunk) -> u64 {
-    let text_bytes = chunk.columns.iter().map(|column| match &column.encoding {
-        Encoding::Dictionary { strings, .. } | Encoding::Text(strings) => {
-            (strings.bytes.as_slice::<u8>().len() / strings.len.max(1)) as u64
-        }
-        Encoding::Int(_) | Encoding::Float(_) => 0,
-    });
-    text_bytes.map(|bytes| bytes + VALUE_BYTES).sum::<u64>().max(1)
+    chunk.columns.iter().map(|column| yokedb_storage::mean_text_bytes(column) + VALUE_BYTES).sum::<u64>().max(1)
 }

@@ -28,6 +28,7 @@ use self::lanes::Lanes;
 pub use self::report::SortReport;
 use self::sizes::Sizes;
 use self::sorter::{Rows, Sorter};
+use super::budget::Size;
 use super::{Execution, Flow, Sink};
 use crate::engine::check_cancelled;
 
@@ -75,7 +76,7 @@ impl<'a> LargeSort<'a> {
 
     /// Sorts neighbouring runs into longer ones, until they are few enough to be gathered from at once.
     fn fewer(&self, mut runs: Vec<Run>) -> Flow<Vec<Run>> {
-        let most = self.sizes.most_runs;
+        let most = self.sizes.most_runs(&runs);
         while runs.len() > most {
             self.sorter.store.close_file();
             let mut rest = std::mem::take(&mut runs).into_iter();
@@ -163,6 +164,11 @@ impl<'a> LargeSort<'a> {
 }
 
 impl Intake<'_, '_> {
+    /// How much to read at once of an input that no program has to run on.
+    pub fn piece(&self) -> Size {
+        self.sort.sizes.piece
+    }
+
     pub fn has_rows(&self) -> bool {
         self.idle_since.is_some()
     }

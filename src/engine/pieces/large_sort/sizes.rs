@@ -1,11 +1,11 @@
 //! How much a large sort handles at a time.
 
 use yokedb_ir::Result;
-use yokedb_storage::sorted::{Room, StoreLimits};
+use yokedb_storage::sorted::{Room, Run, StoreLimits};
 
 use crate::Device;
 use crate::engine::Snapshot;
-use crate::engine::pieces::budget::Budget;
+use crate::engine::pieces::budget::{Budget, Size};
 
 /// The lanes and their programs take about a share.
 const CHUNKS_PER_SHARE: u64 = 16;
@@ -19,6 +19,8 @@ const MIN_COLUMN_BYTES: u64 = 2 << 10;
 const TRANSFER_BYTES: std::ops::RangeInclusive<u64> = 16 << 10..=4 << 20;
 const MAX_WINDOW_CHUNKS: u64 = 8;
 const MIN_RUNS: u64 = 16;
+const MIN_LONG_RUNS: u64 = 4;
+const PIECE_BYTES: std::ops::RangeInclusive<u64> = 64 << 10..=64 << 20;
 /// At least one each for the disk, the device and the host's threads. More fill the gaps in which a lane uses one core.
 const LANES: std::ops::RangeInclusive<u64> = 3..=6;
 /// A lane holds a chunk, the program's result, and the columns of that.
@@ -35,9 +37,13 @@ pub(super) struct Sizes {
     /// How many chunks or buckets are under way at once, and how many of their programs.
     pub lanes: usize,
     pub turns: usize,
-    /// The most runs that a bucket is gathered from.
-    pub most_runs: usize,
+    /// What is read at once from an input that no program has to run on.
+    pub piece: Size,
     pub store: StoreLimits,
+    /// For the blocks that are half used, one of each run.
+    open_bytes: u64,
+    /// So many runs can each give a bucket more than a sliver.
+    most_stretches: u64,
 }
 
 impl Sizes {
@@ -65,13 +71,20 @@ impl Sizes {
             waiting_buckets: window_chunks as usize,
             lanes: lanes as usize,
             turns: turns as usize,
-            // Each run has a block open, and gives each bucket a stretch.
-            most_runs: (share / 2 / (block_bytes + least_bytes)).min(bytes / least_bytes).max(MIN_RUNS) as usize,
+            piece: Size { rows: budget.tables.rows, bytes: clamp(share / 8, PIECE_BYTES) },
+            open_bytes: (share / 2).max(MIN_RUNS * (block_bytes + least_bytes)),
+            most_stretches: (bytes / least_bytes).max(MIN_RUNS),
             store: StoreLimits {
                 block: Room { rows: chunk.rows.div_ceil(4), bytes: block_bytes },
                 transfer_bytes: clamp(share / 64, TRANSFER_BYTES),
                 reserve_bytes: not_for_query + share + (COPIES_IN_LANE * lanes + 2 * turns) * bytes,
             },
         })
+    }
+
+    /// The most runs like these that a bucket is gathered from. Long rows make long blocks.
+    pub fn most_runs(&self, runs: &[Run]) -> usize {
+        let block_bytes = runs.iter().map(Run::block_bytes).sum::<u64>() / runs.len().max(1) as u64;
+        (self.open_bytes / block_bytes.max(1)).clamp(MIN_LONG_RUNS, self.most_stretches) as usize
     }
 }

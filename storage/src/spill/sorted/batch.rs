@@ -9,8 +9,8 @@ use yokedb_ir::column::{Column, Encoding, Narrowed};
 use yokedb_ir::{DataType, Result};
 
 use super::count_passing;
-use crate::Chunk;
 use crate::encode::{self, grain};
+use crate::{Chunk, mean_text_bytes};
 
 /// What a sort takes for a text beside its bytes, and for any row at least.
 const ENTRY_BYTES: u64 = 8;
@@ -42,11 +42,15 @@ impl Room {
 pub(super) struct Stretch {
     pub chunk: Arc<Chunk>,
     pub rows: Range<usize>,
+    /// The mean for a row of the chunk, of the texts that it has in dictionaries.
+    coded_bytes: u64,
 }
 
 impl Stretch {
     pub fn of(chunk: Chunk) -> Self {
-        Self { rows: 0..chunk.rows as usize, chunk: Arc::new(chunk) }
+        let coded = chunk.columns.iter().filter(|column| matches!(column.encoding, Encoding::Dictionary { .. }));
+        let coded_bytes = coded.map(|column| mean_text_bytes(column)).sum();
+        Self { rows: 0..chunk.rows as usize, chunk: Arc::new(chunk), coded_bytes }
     }
 
     pub fn size(&self) -> Room {
@@ -56,7 +60,7 @@ impl Stretch {
     fn size_of_first(&self, len: usize) -> Room {
         let rows = self.rows.start..self.rows.start + len;
         let bytes: u64 = self.chunk.columns.iter().map(|column| plain_bytes(column, rows.clone())).sum();
-        Room { rows: len as u64, bytes: bytes.max(ENTRY_BYTES * len as u64) }
+        Room { rows: len as u64, bytes: (bytes + self.coded_bytes * len as u64).max(ENTRY_BYTES * len as u64) }
     }
 
     pub fn rows_within(&self, room: Room) -> usize {
@@ -65,7 +69,7 @@ impl Stretch {
 
     pub fn take_first(&mut self, len: usize) -> Self {
         self.rows.start += len;
-        Self { chunk: self.chunk.clone(), rows: self.rows.start - len..self.rows.start }
+        Self { chunk: self.chunk.clone(), rows: self.rows.start - len..self.rows.start, ..*self }
     }
 
     /// Its rows by themselves.
@@ -96,9 +100,7 @@ fn plain_bytes(column: &Column, rows: Range<usize>) -> u64 {
     match &column.encoding {
         Encoding::Float(_) if column.ty == DataType::Float => 4 * len,
         Encoding::Int(_) | Encoding::Float(_) => len * u64::from(column.ty.range().map_or(8, Narrowed::width_for)),
-        Encoding::Dictionary { strings, .. } => {
-            len * (ENTRY_BYTES + (strings.bytes.as_slice::<u8>().len() / strings.len.max(1)) as u64)
-        }
+        Encoding::Dictionary { .. } => len * ENTRY_BYTES,
         Encoding::Text(all) => len * ENTRY_BYTES + (all.offsets.get(rows.end) - all.offsets.get(rows.start)) as u64,
     }
 }
@@ -159,11 +161,12 @@ impl Batch {
         let ints: Vec<Option<Column>> = ints.collect::<Result<_>>()?;
 
         let others: Vec<usize> = (0..types.len()).filter(|&at| ints[at].is_none()).collect();
-        let parts = stretches.into_iter().filter(|_| !others.is_empty()).flat_map(|Stretch { chunk, rows }| {
-            let all = if rows.len() as u64 == chunk.rows { vec![rows] } else { encode::pieces(rows).collect() };
-            let chunk = Arc::new(chunk.select(others.iter().copied()));
-            all.into_iter().map(move |rows| Stretch { chunk: chunk.clone(), rows })
-        });
+        let parts =
+            stretches.into_iter().filter(|_| !others.is_empty()).flat_map(|Stretch { chunk, rows, coded_bytes }| {
+                let all = if rows.len() as u64 == chunk.rows { vec![rows] } else { encode::pieces(rows).collect() };
+                let chunk = Arc::new(chunk.select(others.iter().copied()));
+                all.into_iter().map(move |rows| Stretch { chunk: chunk.clone(), rows, coded_bytes })
+            });
         let parts = Vec::from_iter(parts).into_par_iter().with_min_len(grain).map(|part| part.to_chunk());
         let other_types: Vec<DataType> = others.iter().map(|&at| types[at]).collect();
         let mut chunk = Chunk::concat(&other_types, parts.collect::<Result<_>>()?)?;

@@ -20,6 +20,8 @@ use crate::spill::direct::{Aligned, Buffers, DirectFile};
 const READERS: usize = 8;
 /// Each block's first key stays in memory, so even long rows share a block.
 const MIN_BLOCK_ROWS: usize = 16;
+/// For the same reason a block is this many times as long as a key, up to a quarter of its run.
+const KEYS_PER_BLOCK: u64 = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoreLimits {
@@ -53,6 +55,11 @@ pub struct Run(pub(super) Vec<Block>);
 impl Run {
     pub fn rows(&self) -> u64 {
         self.0.iter().map(|block| block.size.rows).sum()
+    }
+
+    /// The mean of its blocks.
+    pub fn block_bytes(&self) -> u64 {
+        self.0.iter().map(|block| block.size.bytes).sum::<u64>() / self.0.len().max(1) as u64
     }
 
     /// Adds rows that come after all of its own.
@@ -125,9 +132,11 @@ impl RunStore {
         let keys = sorted.select(self.order.0.iter().map(|key| key.column));
         let values = sorted.rows as usize * self.types.len();
         let (mut rest, mut stretches) = (Stretch::of(sorted), Vec::new());
+        let key_bytes = Stretch::of(keys.clone()).size().bytes / keys.rows.max(1);
+        let bytes = (KEYS_PER_BLOCK * key_bytes).min(rest.size().bytes / 4).max(self.limits.block.bytes);
         while !rest.rows.is_empty() {
             let least = MIN_BLOCK_ROWS.min(self.limits.block.rows as usize).min(rest.rows.len());
-            stretches.push(rest.take_first(rest.rows_within(self.limits.block).max(least)));
+            stretches.push(rest.take_first(rest.rows_within(Room { bytes, ..self.limits.block }).max(least)));
         }
         let samples = Arc::new(keys.gather(&Vec::from_iter(stretches.iter().map(|it| it.rows.start as u32)))?);
         let blocks = stretches.into_par_iter().enumerate().with_min_len(grain(values)).map(|(index, stretch)| {
