@@ -16,6 +16,7 @@ mod memory;
 mod order;
 mod pieces;
 mod random;
+mod scans;
 mod seeks;
 mod selection;
 #[cfg(unix)]

@@ -1,10 +1,12 @@
 //! Immutable host memory that kernels on either processor can read.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
+use memmap2::MmapMut;
 
 use crate::memory::{Account, Reservation};
 use crate::{Error, Result};
@@ -17,10 +19,51 @@ const ALIGNMENT: usize = 64;
 pub const PAGE_BYTES: usize = 16 << 10;
 /// A buffer of at least this length has whole pages to itself, so that a GPU can read it where it lies.
 const PAGED_BYTES: usize = 128 << 10;
+/// A buffer of at least this length asks for huge pages, which are several times quicker to touch for the first time.
+const MAPPED_BYTES: usize = 8 << 20;
+
+enum Memory {
+    Heap(Vec<u128>),
+    Mapped(MmapMut),
+}
+
+impl Memory {
+    fn zeroed(len: usize) -> Option<Self> {
+        let bytes = len.checked_mul(16)?;
+        if bytes < MAPPED_BYTES {
+            return bytemuck::try_zeroed_vec(len).ok().map(Self::Heap);
+        }
+        let mapping = MmapMut::map_anon(bytes).ok()?;
+        #[cfg(target_os = "linux")]
+        let _only_a_hint = mapping.advise(memmap2::Advice::HugePage);
+        Some(Self::Mapped(mapping))
+    }
+}
+
+impl Deref for Memory {
+    type Target = [u128];
+
+    #[inline]
+    fn deref(&self) -> &[u128] {
+        match self {
+            Self::Heap(memory) => memory,
+            Self::Mapped(mapping) => bytemuck::cast_slice(mapping),
+        }
+    }
+}
+
+impl DerefMut for Memory {
+    fn deref_mut(&mut self) -> &mut [u128] {
+        match self {
+            Self::Heap(memory) => memory,
+            Self::Mapped(mapping) => bytemuck::cast_slice_mut(mapping),
+        }
+    }
+}
 
 /// A buffer that is still being filled. It is charged to the account that its thread has entered.
 pub struct HostBufferMut {
-    memory: Vec<u128>,
+    memory: Memory,
     /// The aligned part of `memory` that has the contents and the padding.
     used: std::ops::Range<usize>,
     len_bytes: usize,
@@ -32,8 +75,8 @@ impl HostBufferMut {
         let len = len_bytes.saturating_add(PADDING_BYTES).div_ceil(16);
         let alignment = if len_bytes < PAGED_BYTES { ALIGNMENT } else { PAGE_BYTES };
         let charge = Account::charge((len as u64).saturating_mul(16))?;
-        let memory: Vec<u128> = bytemuck::try_zeroed_vec(len.next_multiple_of(alignment / 16) + alignment / 16)
-            .map_err(|()| Error::refused_memory(len_bytes as u64))?;
+        let memory = Memory::zeroed(len.next_multiple_of(alignment / 16) + alignment / 16)
+            .ok_or_else(|| Error::refused_memory(len_bytes as u64))?;
         let start = memory.as_ptr().addr().wrapping_neg() % alignment / 16;
         Ok(Self { memory, used: start..start + len, len_bytes, _charge: charge })
     }

@@ -8,6 +8,8 @@ use crate::{DataType, Field, HostBuffer, HostBufferMut, Range, Result, Value};
 
 /// The most rows in a table or an intermediate result: row ids and counts are non-negative 32-bit integers.
 pub const MAX_ROWS: u64 = i32::MAX as u64;
+/// The rows of which a table keeps the [least and the greatest value](Table::zones).
+pub const ZONE_ROWS: u64 = 16 << 10;
 
 /// One version of a table. It never changes; an append makes another.
 pub trait Table: Debug + Send + Sync {
@@ -28,6 +30,12 @@ pub trait Table: Debug + Send + Sync {
 
     /// Whether the columns are known to hold no NULL and no combination twice. `true` is a proof from the data.
     fn is_unique(&self, indices: &[usize]) -> Result<bool>;
+
+    /// For each [`ZONE_ROWS`] of a column, the least and the greatest stored offset, NULL aside, as two `u64`s. A column
+    /// has them only if nearby rows have nearby values.
+    fn zones(&self, _index: usize) -> Option<HostBuffer> {
+        None
+    }
 
     fn indexes(&self) -> &[Arc<Index>] {
         &[]

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use yokedb_ir::column::Column;
-use yokedb_ir::{Error, ErrorKind, Result};
+use yokedb_ir::{Error, ErrorKind, HostBuffer, Result};
 
 use crate::encode;
 use crate::parquet::ParquetColumn;
@@ -16,6 +16,7 @@ const SETTLED_ROWS: u64 = 1 << 16;
 pub(crate) struct Slot {
     state: Mutex<State>,
     pub distinct: OnceLock<f64>,
+    pub zones: OnceLock<Option<HostBuffer>>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +46,7 @@ impl Slot {
     }
 
     fn new(state: State) -> Self {
-        Self { state: Mutex::new(state), distinct: OnceLock::new() }
+        Self { state: Mutex::new(state), distinct: OnceLock::new(), zones: OnceLock::new() }
     }
 
     pub fn column(&self) -> Result<Arc<Column>> {

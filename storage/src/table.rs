@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, MAX_ROWS, Table};
 use yokedb_ir::index::Index;
-use yokedb_ir::{Cancel, DataType, Error, ErrorKind, Field, Result, Value};
+use yokedb_ir::{Cancel, DataType, Error, ErrorKind, Field, HostBuffer, Result, Value};
 
 use crate::constraint::{Constraint, Rules};
 use crate::encode::{self, grain};
@@ -254,6 +254,15 @@ impl Table for StoredTable {
         Cancel::check_current()?;
         let distinct = statistics::distinct(&*self.column(index)?);
         Ok(*slot.distinct.get_or_init(|| distinct))
+    }
+
+    fn zones(&self, index: usize) -> Option<HostBuffer> {
+        let slot = &self.slots[index];
+        if let Some(zones) = slot.zones.get() {
+            return zones.clone();
+        }
+        let zones = statistics::zones(&*slot.column().ok()?).ok()?;
+        slot.zones.get_or_init(|| zones).clone()
     }
 
     fn is_unique(&self, indices: &[usize]) -> Result<bool> {

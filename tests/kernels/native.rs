@@ -106,7 +106,11 @@ fn a_touch_and_a_repeated_atomic_load_stay() {
         let k = builder();
         k.atomic(Atomic::Add, k.buffer(OUTPUT), 0, k.load_word(k.buffer(INPUT), 0));
         build(&k);
-        asm_for(&k.finish().0, "aarch64-apple-darwin").unwrap().matches("ldr w").count()
+        asm_for(&k.finish().0, "aarch64-apple-darwin")
+            .unwrap()
+            .lines()
+            .filter(|line| line.contains("ldr w") || line.contains("ldrsb"))
+            .count()
     };
     let base = loads(&|_| {});
     assert_eq!(loads(&|k| k.touch(k.buffer(INPUT), k.i32(9))), base + 1);

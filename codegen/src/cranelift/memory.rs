@@ -63,10 +63,10 @@ impl Translator<'_> {
         };
     }
 
-    /// Cranelift has no prefetch, but it keeps an unused load that may trap.
-    pub(super) fn touch(&mut self, region: RegionId, index: ValueId) {
+    pub(super) fn touch(&mut self, access: Access, region: RegionId, index: ValueId) {
         let (address, offset) = self.address(region, 4, index);
-        self.b.ins().load(types::I32, MemFlagsData::new(), address, offset);
+        let marked = MemFlagsData::new().with_trap_code(Some(super::prefetch::mark(access)));
+        self.b.ins().sload8(types::I32, marked, address, offset);
     }
 
     pub(super) fn atomic(&mut self, op: Atomic, region: RegionId, index: ValueId, operand: ValueId) -> Value {

@@ -5,6 +5,7 @@ mod locals;
 mod memory;
 #[allow(unsafe_code)]
 mod native;
+mod prefetch;
 mod translate;
 
 use std::fmt::Display;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
+use cranelift_module::{Module, ModuleReloc, default_libcall_names};
 use yokedb_ir::Result;
 use yokedb_ir::kernel::RegionId;
 
@@ -65,9 +65,17 @@ pub(super) struct Host<'a, 'b> {
 
 impl NativeKernel {
     pub(super) fn load(mut context: Context, isa: OwnedTargetIsa, scratch: ScratchLayout) -> Result<Self> {
+        let compiled = context.compile(&*isa, &mut Default::default()).map_err(|error| failure(error.inner))?;
+        let buffer = compiled.buffer.clone();
+        let mut bytes = buffer.data().to_vec();
+        if cfg!(target_arch = "x86_64") {
+            super::prefetch::rewrite_x86(&mut bytes, buffer.traps());
+        }
         let mut code = Code(ManuallyDrop::new(JITModule::new(JITBuilder::with_isa(isa, default_libcall_names()))));
         let function = code.0.declare_anonymous_function(&context.func.signature).map_err(failure)?;
-        code.0.define_function(function, &mut context).map_err(|error| failure(format_args!("{error:?}")))?;
+        let relocation = |relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, function);
+        let relocations: Vec<_> = buffer.relocs().iter().map(relocation).collect();
+        code.0.define_function_bytes(function, buffer.alignment.into(), &bytes, &relocations).map_err(failure)?;
         code.0.finalize_definitions().map_err(failure)?;
         // SAFETY: the function was built with this signature, in the host's calling convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(code.0.get_finalized_function(function)) };

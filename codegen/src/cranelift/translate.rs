@@ -124,7 +124,7 @@ impl Translator<'_> {
                     self.b.def_var(self.variable(local.0), value);
                 }
                 Stmt::Store { region, element, index, value } => self.store(*region, *element, *index, *value),
-                Stmt::Touch { region, index } => self.touch(*region, *index),
+                Stmt::Touch { region, index, access } => self.touch(*access, *region, *index),
                 Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
                 Stmt::Loop(body) => self.repeat(body),
                 Stmt::Break => {

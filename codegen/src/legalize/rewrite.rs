@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use yokedb_ir::kernel::{Atomic, Builder, Element, Kernel, Op, RegionId, Stmt, Type, Val, ValueId, Var};
+use yokedb_ir::kernel::{Access, Atomic, Builder, Element, Kernel, Op, RegionId, Stmt, Type, Val, ValueId, Var};
 
 /// What stands for a value or a local: one thing, or two halves.
 #[derive(Clone, Copy)]
@@ -41,8 +41,8 @@ pub(super) trait Rule {
         k.store(region, element, index, value);
     }
 
-    fn touch(&self, k: &Builder, region: RegionId, index: Val) {
-        k.touch(region, index);
+    fn touch(&self, k: &Builder, access: Access, region: RegionId, index: Val) {
+        k.touch_for(access, region, index);
     }
 }
 
@@ -97,7 +97,7 @@ impl Rewriter<'_> {
                 Stmt::Store { region, element, index, value } => {
                     self.rule.store(self.k, *region, *element, self.value(*index), self.value(*value));
                 }
-                Stmt::Touch { region, index } => self.rule.touch(self.k, *region, self.value(*index)),
+                Stmt::Touch { region, index, access } => self.rule.touch(self.k, *access, *region, self.value(*index)),
                 Stmt::HostCall { function, arguments, results } => self.host_call(*function, arguments, results),
             }
         }

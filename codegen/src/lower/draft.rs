@@ -22,6 +22,8 @@ const WORKGROUP_SIZE: u32 = 256;
 const MAX_WORKGROUPS: u64 = 4096;
 /// Items that a CPU thread takes at once.
 pub const MORSEL: u64 = 16 << 10;
+/// A CPU thread touches a row's place in a large table this many rows before its turn.
+pub const AHEAD_ROWS: u32 = 32;
 
 /// A capacity that the runtime raises when a kernel asks for more.
 #[derive(Clone, Debug)]

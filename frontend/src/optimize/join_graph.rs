@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use yokedb_ir::{ColumnId, Comparison, Expr};
 
+use super::implied::from_disjunction;
 use crate::plan::estimate::Estimate;
 use crate::plan::expr::{compare, equated_columns, key_pair};
 use crate::plan::inequality::{self, Inequality};
@@ -96,8 +97,8 @@ impl Graph {
             {
                 Some(pair) => equalities.push(pair),
                 None => {
-                    let (relations, selectivity, can_fail) =
-                        (set_of(&expr), context.selectivity(&expr), context.can_fail(&expr));
+                    let (relations, can_fail) = (set_of(&expr), context.can_fail(&expr));
+                    let selectivity = graph.remaining_selectivity(&expr, relations, context);
                     let earlier = graph.predicates.iter().map(|predicate| &predicate.expr);
                     let operands = inequality::operands(&expr)
                         .map(|(a, _, b)| [set_of(a), set_of(b)])
@@ -109,6 +110,13 @@ impl Graph {
         connected(&equalities).into_iter().for_each(|columns| graph.add_class(&columns, &owners, context));
         graph.measure_bands(&owners, context);
         graph
+    }
+
+    /// What a predicate keeps of rows that have passed the filters that it implies on each of its relations.
+    fn remaining_selectivity(&self, predicate: &Expr, relations: Set, context: &Context) -> f64 {
+        let own = (0..self.relations.len()).filter(|at| relations >> at & 1 == 1 && relations.count_ones() > 1);
+        let implied = own.filter_map(|at| from_disjunction(predicate, &self.relations[at].node.columns(), context));
+        (context.selectivity(predicate) / implied.map(|it| context.selectivity(&it)).product::<f64>()).min(1.0)
     }
 
     /// Estimates the inequalities between the same relations together, and gives each an equal part.

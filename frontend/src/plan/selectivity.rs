@@ -118,7 +118,12 @@ impl Context {
         if table.rows() == 0 || !ids.iter().all(|id| table_of(id).is_some_and(|other| Arc::ptr_eq(table, other))) {
             return None;
         }
-        let sample = |id| if let Origin::Stored(_, at) = self.origin(id) { table.sample(*at).ok() } else { None };
+        let position = |id: ColumnId| if let Origin::Stored(_, at) = self.origin(id) { Some(*at) } else { None };
+        // One column under two names is that of two rows, as in a self-join.
+        if ids.iter().map(|&id| position(id)).collect::<HashSet<_>>().len() < ids.len() {
+            return None;
+        }
+        let sample = |id| table.sample(position(id)?).ok();
         let columns = ids.iter().map(|&id| Some((id, sample(id)?))).collect::<Option<Vec<_>>>()?;
         let rows = columns.iter().map(|(_, column)| column.rows).min().filter(|&rows| rows > 0)?;
         let values = sampled_rows(rows).map(|row| {

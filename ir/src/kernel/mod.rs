@@ -153,10 +153,11 @@ pub enum Stmt {
         index: ValueId,
         value: ValueId,
     },
-    /// Brings a word towards the cache, and has no other effect. The GPU ignores it.
+    /// Brings a word towards the cache for a later access, and has no other effect. The GPU ignores it.
     Touch {
         region: RegionId,
         index: ValueId,
+        access: Access,
     },
     If {
         condition: ValueId,

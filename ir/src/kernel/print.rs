@@ -76,7 +76,7 @@ impl<'a> Printer<'a> {
             Stmt::Store { region, element, index, value } => {
                 format!("{} = {}", self.place(*region, *element, *index), self.value(*value))
             }
-            Stmt::Touch { region, index } => format!("touch {}", self.place(*region, Element::U32, *index)),
+            Stmt::Touch { region, index, .. } => format!("touch {}", self.place(*region, Element::U32, *index)),
             Stmt::If { condition, .. } => format!("if {}", self.value(*condition)),
             Stmt::Loop(_) => "loop".into(),
             Stmt::Break => "break".into(),

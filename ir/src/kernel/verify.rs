@@ -92,7 +92,7 @@ impl<'a> Verifier<'a> {
                     self.was_set[local.0 as usize] = true;
                 }
                 Stmt::Store { region, element, index, value } => self.store(*region, *element, *index, *value)?,
-                Stmt::Touch { region, index } => self.access(*region, *index, Access::Read)?,
+                Stmt::Touch { region, index, .. } => self.access(*region, *index, Access::Read)?,
                 Stmt::HostCall { arguments, results, .. } => self.host_call(arguments, results)?,
             }
         }

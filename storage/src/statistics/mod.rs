@@ -1,9 +1,10 @@
-//! What the data says about a column's distinct values.
+//! What the data says about a column's values: how many differ, and where they lie.
 
 mod distinct;
 mod keys;
 mod partitions;
 mod unique;
+mod zones;
 
 use yokedb_ir::DataType;
 use yokedb_ir::column::{Column, Encoding, Narrowed};
@@ -12,6 +13,7 @@ pub(crate) use distinct::distinct;
 pub(crate) use keys::{Cell, Entry, Keys};
 pub(crate) use partitions::Run;
 pub(crate) use unique::{find_duplicate, is_unique};
+pub(crate) use zones::zones;
 
 /// Whether the column stores integers or codes that are equal exactly where its values are.
 pub(crate) fn is_integer(column: &Column) -> bool {

@@ -4,7 +4,7 @@ mod integer;
 mod pair;
 mod words;
 
-use yokedb_ir::kernel::{Binary, Builder, Builtin, Convert, Element, Kernel, Op, RegionId, Type, Val};
+use yokedb_ir::kernel::{Access, Binary, Builder, Builtin, Convert, Element, Kernel, Op, RegionId, Type, Val};
 
 use super::rewrite::{Parts, Rewriter, Rule, rewrite};
 
@@ -55,7 +55,7 @@ impl Rule for Narrow {
         words::store(k, region, element, index, value);
     }
 
-    fn touch(&self, _: &Builder, _: RegionId, _: Val) {}
+    fn touch(&self, _: &Builder, _: Access, _: RegionId, _: Val) {}
 }
 
 impl Narrow {

@@ -1,12 +1,12 @@
 //! The sink that takes rows to their group's accumulators, by way of cheaper places where rows crowd together:
 //! registers for a run of rows of one group, and a table in workgroup memory for few groups.
 
-use yokedb_ir::kernel::{Builtin, RegionId, Val, Var};
+use yokedb_ir::kernel::{Access, Builtin, RegionId, Val, Var};
 use yokedb_ir::pipeline::Aggregate;
 use yokedb_ir::{Expr, Target};
 
 use super::Groups;
-use super::accumulator::{AccumulatorId, Address};
+use super::accumulator::{AccumulatorId, Address, Combine};
 use super::calls::Call;
 use crate::lower::context::Context;
 use crate::lower::scan::{Row, Scan, Sink};
@@ -17,8 +17,11 @@ const GPU_LOCAL_WORDS: u32 = 6 << 10;
 const CPU_LOCAL_WORDS: u32 = 64 << 10;
 /// Below this many rows, nothing contends for long.
 const MIN_CROWDED_ROWS: u64 = 1 << 14;
-/// A cache of groups pays only if rows return to a group this often.
+/// A large cache of groups pays only if rows return to a group this often.
 const MIN_ROWS_PER_GROUP: f64 = 16.0;
+/// A small one is there in case a few groups have most of the rows, which no estimate tells.
+const GPU_PRECAUTION_ENTRIES: u32 = 256;
+const CPU_PRECAUTION_ENTRIES: u32 = 1024;
 const MAX_REGISTERS: usize = 64;
 
 type Updates = Vec<(AccumulatorId, Val)>;
@@ -50,6 +53,8 @@ struct Local {
     /// With tags it is a cache: an entry belongs to the first slot that claims it, and other rows go past.
     /// Without, the entry is the slot.
     tags: Option<RegionId>,
+    /// Whether it is a small cache that most rows are expected to go past.
+    is_precaution: bool,
 }
 
 pub fn run_pass(scan: &Scan, aggregate: &Aggregate, groups: &Groups, pass: u32) {
@@ -111,13 +116,20 @@ impl Sink for Updater<'_> {
 
     fn misses_cache(&self) -> bool {
         self.run.is_none()
-            && self.local.is_none()
+            && self.local.as_ref().is_none_or(|local| local.is_precaution)
             && self.groups.slots.misses_cache()
             && !self.groups.keys.has_free_text()
     }
 
     fn touch(&self, row: &mut Row) {
-        self.groups.slots.touch(row.cx, &self.groups.keys, &self.key(row));
+        let (cx, k, groups) = (row.cx, &row.cx.k, self.groups);
+        let slot = groups.slots.first_tried(cx, &groups.keys, &self.key(row));
+        let adds =
+            |id: &AccumulatorId| matches!(groups.accumulators.list[id.0].combine, Combine::Add | Combine::FloatAdd);
+        let access = if self.filled.iter().any(adds) { Access::Write } else { Access::Read };
+        // A crowded group's rows only read its slot, and must not take it from the other threads.
+        let is_local = self.local.as_ref().map_or(k.bool(false), |local| local.holds(cx, slot));
+        k.if_(k.not(is_local), || groups.slots.touch(cx, access, slot));
     }
 
     fn finish(&self, cx: &Context) {
@@ -224,21 +236,30 @@ impl Local {
         // A GPU's cache costs little and catches a crowded key among many. A CPU's mispredicts when it misses.
         let pays = scan.rows >= MIN_ROWS_PER_GROUP * aggregate.groups
             && (on_gpu || aggregate.groups <= 2.0 * f64::from(entries));
-        if tagged && !pays {
-            return None;
-        }
+        let is_precaution = tagged && !pays;
+        let most = if on_gpu { GPU_PRECAUTION_ENTRIES } else { CPU_PRECAUTION_ENTRIES };
+        let entries = if is_precaution { entries.min(most) } else { entries };
         let zeroed = |words| cx.zeroed_workgroup_memory(words);
-        let local =
-            Self { region: zeroed(entries * copies * words), entries, copies, tags: tagged.then(|| zeroed(entries)) };
+        let (region, tags) = (zeroed(entries * copies * words), tagged.then(|| zeroed(entries)));
         k.barrier();
-        Some(local)
+        Some(Self { region, entries, copies, tags, is_precaution })
+    }
+
+    /// The entry of a cache that a slot may have, and its tag there.
+    fn place(&self, cx: &Context, slot: Val) -> (Val, Val) {
+        (cx.k.mul_high(cx.k.mul(slot, 0x9E37_79B1_u32), self.entries), cx.k.add(slot, 1))
+    }
+
+    fn holds(&self, cx: &Context, slot: Val) -> Val {
+        let (k, (entry, tag)) = (&cx.k, self.place(cx, slot));
+        self.tags.map_or(k.bool(true), |tags| k.eq(k.load_word(tags, entry), tag))
     }
 
     /// A slot's entry, and whether the slot owns it.
     fn claim(&self, cx: &Context, slot: Val) -> (Val, Val) {
         let k = &cx.k;
         let Some(tags) = self.tags else { return (slot, k.bool(true)) };
-        let (entry, tag) = (k.mul_high(k.mul(slot, 0x9E37_79B1_u32), self.entries), k.add(slot, 1));
+        let (entry, tag) = self.place(cx, slot);
         let seen = k.load_word(tags, entry);
         let [earlier] = k.choose(k.eq(seen, 0), || [k.compare_exchange(tags, entry, 0, tag)], || [seen]);
         (entry, k.or(k.eq(earlier, tag), k.eq(earlier, 0)))

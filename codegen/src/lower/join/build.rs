@@ -1,6 +1,6 @@
 //! Chooses a keyed table's parts and fills it.
 
-use yokedb_ir::kernel::{Atomic, Val, Var};
+use yokedb_ir::kernel::{Access, Atomic, Val, Var};
 use yokedb_ir::pipeline::{Build, Duplicates, JoinKey};
 use yokedb_ir::program::{BufferId, Count, Fill};
 use yokedb_ir::{DataType, Expr};
@@ -9,7 +9,7 @@ use super::Demand;
 use super::keyed::{Filter, KeyedTable, LIST_LEN, LIST_START};
 use crate::lower::collect;
 use crate::lower::context::Context;
-use crate::lower::draft::{Draft, Growing};
+use crate::lower::draft::{AHEAD_ROWS, Draft, Growing};
 use crate::lower::rows::Appender;
 use crate::lower::scan::{Row, Scan, Sink};
 use crate::lower::table::{Claims, Indexing, Keys, Slots};
@@ -41,7 +41,7 @@ pub fn build(scan: Scan, build: &Build, demand: Demand) -> KeyedTable {
     let pending =
         listed.then(|| draft.growing("pending", PENDING_HEADER + table.payload.words, collect::first_capacity(&scan)));
     let exprs: Vec<&Expr> = key_exprs().chain(&build.payload).collect();
-    scan.run("build", &exprs, |cx| Filler::new(cx, build, &table, pending.as_ref()));
+    scan.run("build", &exprs, |cx| Filler::new(cx, &scan, build, &table, pending.as_ref()));
     if let (Some(pending), Some(slots)) = (&pending, &table.slots) {
         table.lists = Some(Some(list_entries(draft, slots, pending)));
     }
@@ -101,10 +101,12 @@ struct Filler<'a> {
     filter_word: Var,
     filter_bits: Var,
     bounds: [Var; 2],
+    /// Whether the keys come in order.
+    is_clustered: bool,
 }
 
 impl<'a> Filler<'a> {
-    fn new(cx: &Context, build: &'a Build, table: &'a KeyedTable, pending: Option<&'a Growing>) -> Self {
+    fn new(cx: &Context, scan: &Scan, build: &'a Build, table: &'a KeyedTable, pending: Option<&'a Growing>) -> Self {
         let k = &cx.k;
         let rows_per_key = if build.duplicates == Duplicates::Merged { f64::INFINITY } else { 1.0 };
         let (claims, pending) = (Claims::new(cx, rows_per_key), pending.map(|pending| Appender::new(cx, pending)));
@@ -116,7 +118,13 @@ impl<'a> Filler<'a> {
             filter_word: k.var(0),
             filter_bits: k.var(0),
             bounds: [k.var(0), k.var(0)],
+            is_clustered: matches!(&build.keys[..], [key] if scan.is_clustered(&key.expr)),
         }
+    }
+
+    /// A plain store waits for nothing, and needs no touch.
+    fn reads_far_slots(&self) -> bool {
+        self.table.misses_cache() && (self.table.has_lists() || !self.table.is_direct())
     }
 
     fn flush_filter(&self, cx: &Context, buffer: BufferId) {
@@ -166,12 +174,18 @@ impl Sink for Filler<'_> {
     }
 
     fn misses_cache(&self) -> bool {
-        self.table.misses_cache() && (self.table.has_lists() || !self.table.is_direct())
+        self.reads_far_slots() || self.table.has_large_filter() && !self.is_clustered
     }
 
     fn touch(&self, row: &mut Row) {
         let cells = row.evaluate_all(self.build.keys.iter().map(|key| &key.expr));
-        self.table.touch(row.cx, &self.table.keys.encode(row.cx, &cells));
+        let access = if self.build.duplicates == Duplicates::Merged { Access::Read } else { Access::Write };
+        if self.reads_far_slots() {
+            self.table.touch(row.cx, access, &cells);
+        }
+        if self.table.has_large_filter() {
+            self.table.touch_filter(row.cx, access, &cells);
+        }
     }
 
     fn finish(&self, cx: &Context) {
@@ -199,6 +213,12 @@ fn list_entries(draft: &Draft, slots: &Slots, pending: &Growing) -> BufferId {
     let (stride, payload_words) = (pending.record_words, pending.record_words - PENDING_HEADER);
     let entries = draft.scratch("entries", capacity.clone() * u64::from(payload_words), Fill::Any);
     let taken = draft.counter();
+    let touch_ahead = |cx: &Context, entry: Val, count: Val| {
+        if slots.misses_cache() && !draft.on_gpu() {
+            let ahead = cx.k.min_unsigned(cx.k.add(entry, AHEAD_ROWS), cx.k.sub(count, 1));
+            slots.touch(cx, Access::Read, cx.load_record(cx.k.buffer(pending.buffer), ahead, stride, 0..1)[0]);
+        }
+    };
 
     // An invocation takes room for several lists at once, so that few meet at the counter.
     let batch: u32 = if draft.on_gpu() { 8 } else { 1024 };
@@ -209,6 +229,7 @@ fn list_entries(draft: &Draft, slots: &Slots, pending: &Growing) -> BufferId {
             let first = k.mul(number, batch);
             let for_each_list = |body: &dyn Fn(Val, Val)| {
                 k.for_(first, k.min_unsigned(k.add(first, batch), count), 1, |entry| {
+                    touch_ahead(cx, entry, count);
                     let header = cx.load_record(k.buffer(pending.buffer), entry, stride, 0..PENDING_HEADER);
                     k.if_(k.eq(header[1], 0), || body(header[0], slots.load(cx, header[0], slots.data + LIST_LEN)));
                 });
@@ -225,8 +246,9 @@ fn list_entries(draft: &Draft, slots: &Slots, pending: &Growing) -> BufferId {
         });
     });
     draft.launch("fill lists", draft.workgroups(capacity.clone()), |cx| {
-        let k = &cx.k;
-        cx.for_each(cx.live(count), |entry| {
+        let (k, count) = (&cx.k, cx.live(count));
+        cx.for_each(count, |entry| {
+            touch_ahead(cx, entry, count);
             let record = cx.load_record(k.buffer(pending.buffer), entry, stride, 0..stride);
             let place = k.add(slots.load(cx, record[0], slots.data + LIST_START), record[1]);
             cx.store_words(k.buffer(entries), k.mul(place, payload_words), &record[PENDING_HEADER as usize..]);

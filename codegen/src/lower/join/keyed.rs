@@ -4,7 +4,8 @@
 //! join needs; others get a Bloom filter if some probe is selective. With unique keys the payload lies in the
 //! slot. With duplicates the slot holds the count and start of a list of entries.
 
-use yokedb_ir::kernel::{Type, Val};
+use yokedb_ir::Range;
+use yokedb_ir::kernel::{Access, Type, Val};
 use yokedb_ir::program::{BufferId, Counter, Extent};
 
 use crate::lower::context::Context;
@@ -15,6 +16,8 @@ use crate::lower::value::{Cell, Layout};
 pub(super) const LIST_LEN: u32 = 0;
 pub(super) const LIST_START: u32 = 1;
 const BLOOM_SALT: u32 = u32::MAX;
+/// A filter beyond this size is not in the nearer caches.
+const CACHED_FILTER_BYTES: u64 = 1 << 18;
 
 pub struct KeyedTable {
     pub keys: Keys,
@@ -41,6 +44,14 @@ impl KeyedTable {
         matches!(self.filter, Some(Filter::Bitmap { .. }))
     }
 
+    /// The bitmap and the values that its bits stand for, if the key is one integer that is never NULL.
+    pub fn bitmap_of_integers(&self) -> Option<(BufferId, Range)> {
+        let (Some(Filter::Bitmap { buffer, .. }), [domain]) = (&self.filter, &self.keys.domains[..]) else {
+            return None;
+        };
+        (domain.ty.range().is_some() && !domain.nullable).then_some((*buffer, domain.range))
+    }
+
     pub fn has_lists(&self) -> bool {
         self.lists.is_some()
     }
@@ -61,9 +72,21 @@ impl KeyedTable {
         self.slots.as_ref().is_some_and(Slots::misses_cache) && !self.keys.has_free_text()
     }
 
-    pub fn touch(&self, cx: &Context, key: &Key) {
+    pub fn touch(&self, cx: &Context, access: Access, cells: &[Cell]) {
         if let Some(slots) = &self.slots {
-            slots.touch(cx, &self.keys, key);
+            slots.touch(cx, access, slots.first_tried(cx, &self.keys, &self.keys.encode(cx, cells)));
+        }
+    }
+
+    pub fn has_large_filter(&self) -> bool {
+        self.filter_bytes().is_some_and(|bytes| bytes > CACHED_FILTER_BYTES) && !self.keys.has_free_text()
+    }
+
+    pub fn touch_filter(&self, cx: &Context, access: Access, cells: &[Cell]) {
+        if let Some(filter) = &self.filter {
+            let key = self.keys.encode(cx, cells);
+            let (buffer, word, _) = filter.bits_of(cx, &self.keys, &key);
+            cx.k.touch_for(access, cx.k.buffer(buffer), cx.k.select(key.possible, word, 0));
         }
     }
 

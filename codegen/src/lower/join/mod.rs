@@ -6,7 +6,7 @@ mod sorted;
 
 pub use sorted::Stretch;
 use yokedb_ir::Device;
-use yokedb_ir::kernel::{Val, Var};
+use yokedb_ir::kernel::{Access, Val, Var};
 use yokedb_ir::pipeline::{Build, Form, PipelineId, Query, Source, Step};
 
 use super::Placement;
@@ -99,7 +99,7 @@ impl JoinTable {
 
     pub fn touch(&self, cx: &Context, sought: &[Cell]) {
         match self {
-            Self::Keyed(table) => table.touch(cx, &table.keys.encode(cx, sought)),
+            Self::Keyed(table) => table.touch(cx, Access::Read, sought),
             Self::Sorted(table) => table.touch(cx, sought),
         }
     }

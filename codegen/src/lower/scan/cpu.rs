@@ -1,14 +1,15 @@
 //! The CPU's loop: a thread takes a morsel, narrows a selection vector with one branch-free loop for each
 //! selective step, and runs the rest of the pipeline fused for the survivors.
 
-use yokedb_ir::kernel::{RegionId, Stmt, Type, Unary, Val, Var};
+use yokedb_ir::kernel::{Access, RegionId, Type, Unary, Val, Var};
 use yokedb_ir::pipeline::ProbeKind;
 
+use super::members::Members;
 use super::schedule::{Action, Kind};
 use super::sift::{self, GROUP_ROWS, Sift};
-use super::{Inputs, Row, Scan, Sink, fuse};
+use super::{Inputs, Row, Scan, Sink, fuse, zones};
 use crate::lower::context::Context;
-use crate::lower::draft::MORSEL;
+use crate::lower::draft::{AHEAD_ROWS, MORSEL};
 use crate::lower::join::Stretch;
 
 /// The morsel of a pipeline that probes large tables: what one stage touches must stay cached for the next.
@@ -17,6 +18,8 @@ const PROBING_MORSEL: u64 = 4 << 10;
 const PREDICTABLE: f64 = 0.98;
 /// Below this share of survivors, the hardware no longer prefetches their columns.
 const SPARSE: f64 = 0.1;
+
+type Touch<'a> = Box<dyn FnOnce(&mut Row) + 'a>;
 
 pub struct Shape {
     pub morsel: u64,
@@ -64,22 +67,24 @@ impl Shape {
         let (k, (first, count)) = (&cx.k, rows);
         let (mut sifts, mut actions) = (Vec::new(), Vec::new());
         for action in &scan.actions {
-            match if let Kind::Filter(predicate) = action.kind { Sift::of(scan, predicate) } else { None } {
+            match if let Kind::Filter(predicate) = action.kind {
+                Sift::of(scan, predicate, sift::MAX_LANE_BYTES)
+            } else {
+                None
+            } {
                 Some(sift) => sifts.push(sift),
                 None => actions.push(action.clone()),
             }
         }
         let sift = (!sifts.is_empty()).then(|| Sift::all(sifts));
         let bounds: Vec<Bounds> = (0..scan.joins.len()).filter_map(|join| Bounds::of(cx, scan, join)).collect();
-        let (staged, fused) = actions.split_at(staged_count(scan, &actions));
+        let (staged, fused) = actions.split_at(staged_count(scan, &actions, sink));
         let selection = k.workgroup_memory(MORSEL as u32 + GROUP_ROWS);
 
         // Sifting needs morsels that start with a group.
         let base = first.map_or(k.i32(0), |first| k.and(first, !(GROUP_ROWS - 1)));
         let count = first.map_or(count, |_| k.max(k.sub(count, base), 0));
-        cx.for_each_morsel(count, self.morsel, |start, end| {
-            let (start, end) = (k.add(start, base), k.add(end, base));
-            let start = first.map_or(start, |first| k.max(start, first));
+        let scan_morsel = |start, end| {
             let mut morsel = Morsel {
                 cx,
                 scan,
@@ -117,15 +122,26 @@ impl Shape {
                 morsel.find_stretches(visit, join);
                 visit = Visit::Selected;
             }
-            morsel.prefetch(visit, fused, sink, sink_inputs);
-            morsel.each(visit, |row| fuse(row, fused, sink));
+            morsel.touch_columns(visit, fused, sink_inputs);
+            morsel.finish(visit, fused, sink);
+        };
+        cx.for_each_morsel(count, self.morsel, |start, end| {
+            let (start, end) = (k.add(start, base), k.add(end, base));
+            let start = first.map_or(start, |first| k.max(start, first));
+            // A morsel of a shared scan may reach into a second zone.
+            let ends = [start].into_iter().chain(first.map(|_| k.sub(end, 1)));
+            let may_pass = k.any(ends.map(|row| zones::may_pass(cx, scan, row)).collect::<Vec<_>>());
+            k.if_(may_pass, || scan_morsel(start, end));
         });
     }
 }
 
 /// How many leading actions get a loop of their own.
-fn staged_count(scan: &Scan, actions: &[Action]) -> usize {
+fn staged_count(scan: &Scan, actions: &[Action], sink: &dyn Sink) -> usize {
     let single = actions.iter().take_while(|action| action.expanding_join(scan).is_none()).count();
+    if single == actions.len() && sink.misses_cache() {
+        return single;
+    }
     let gains = |action: &Action| action.selectivity < PREDICTABLE || matches!(action.kind, Kind::Probe(_));
     actions[..single].iter().rposition(gains).map_or(0, |last| last + 1)
 }
@@ -150,7 +166,7 @@ impl Bounds {
     }
 }
 
-impl Morsel<'_> {
+impl<'a> Morsel<'a> {
     /// Fills the selection from SIMD range tests.
     fn sift(&self, sift: Option<&Sift>, bounds: &[Bounds]) {
         let (cx, k) = (self.cx, &self.cx.k);
@@ -184,9 +200,8 @@ impl Morsel<'_> {
     fn stage(&mut self, visit: Visit, action: &Action) {
         let Kind::Probe(join) = action.kind else { return self.narrow(visit, action) };
         let k = &self.cx.k;
-        self.touch_table(visit, join);
         let entries = k.workgroup_memory(PROBING_MORSEL as u32);
-        self.select(visit, |row| {
+        self.select(visit, self.touch_table(visit, join), |row| {
             let passes = action.test(row);
             k.store_word(entries, k.sub(row.index, self.start), row.entry(join));
             passes
@@ -196,29 +211,37 @@ impl Morsel<'_> {
 
     /// Finds each row's entries ahead of the loop that visits them, which can then start with them in the cache.
     fn find_stretches(&mut self, visit: Visit, index: usize) {
-        let (cx, k, join) = (self.cx, &self.cx.k, &self.scan.joins[index]);
-        self.touch_table(visit, index);
+        let (k, join) = (&self.cx.k, &self.scan.joins[index]);
         let saved = [(); 2].map(|()| k.workgroup_memory(PROBING_MORSEL as u32));
-        self.select(visit, |row| {
+        self.select(visit, self.touch_table(visit, index), |row| {
             let Stretch { start, end, .. } = row.stretch(index);
             k.store_word(saved[0], k.sub(row.index, self.start), start);
             k.store_word(saved[1], k.sub(row.index, self.start), end);
             k.resize(k.or(k.ne(start, end), join.probe.kind == ProbeKind::Left), Type::I32)
         });
         self.stretches = Some((index, saved));
-        if join.table.misses_cache() {
-            self.each(Visit::Selected, |row| join.table.touch_entry(cx, row.stretch(index).start));
-        }
     }
 
     fn narrow(&self, visit: Visit, action: &Action) {
-        self.select(visit, |row| action.test(row));
+        let (cx, mut touch) = (self.cx, None::<Touch>);
+        if let Kind::Sieve(join) = action.kind {
+            if let Some(members) = (visit == Visit::All).then(|| Members::of(cx, self.scan, join)).flatten() {
+                return cx.k.set(self.selected, members.select(cx, self.start, self.end, self.selection));
+            }
+            // The loop that tests a bitmap is short enough to overlap its own misses.
+            if let Some(table) =
+                self.scan.joins[join].table.keyed().filter(|it| it.has_large_filter() && !it.has_bitmap())
+            {
+                touch = Some(Box::new(move |row| table.touch_filter(cx, Access::Read, &row.sought(join))));
+            }
+        }
+        self.select(visit, touch, |row| action.test(row));
     }
 
-    fn select(&self, visit: Visit, test: impl FnOnce(&mut Row) -> Val) {
+    fn select(&self, visit: Visit, touch: Option<Touch>, test: impl FnOnce(&mut Row) -> Val) {
         let k = &self.cx.k;
         let kept = k.var(0);
-        self.each(visit, |row| {
+        self.each(visit, touch, |row| {
             let passes = test(row);
             k.store_word(self.selection, kept, row.index);
             k.add_assign(kept, passes);
@@ -226,34 +249,19 @@ impl Morsel<'_> {
         k.set(self.selected, kept);
     }
 
-    fn touch_table(&self, visit: Visit, join: usize) {
-        let table = &self.scan.joins[join].table;
-        if table.misses_cache() {
-            self.touch_each(visit, |row| table.touch(self.cx, &row.sought(join)));
+    /// The way into a sorted table takes a miss of its own, so that is touched now, in a short loop.
+    fn touch_table(&self, visit: Visit, join: usize) -> Option<Touch<'a>> {
+        let (cx, table) = (self.cx, &self.scan.joins[join].table);
+        let touch = table.misses_cache().then_some(move |row: &mut Row| table.touch(cx, &row.sought(join)))?;
+        if table.keyed().is_some() {
+            return Some(Box::new(touch));
         }
+        self.each(visit, None, touch);
+        None
     }
 
-    /// Notes the words that `body` touches, and then touches them all. The shorter a loop is, the more cache misses
-    /// it keeps in flight, and working out an address would make it long.
-    fn touch_each(&self, visit: Visit, body: impl FnOnce(&mut Row)) {
-        let k = &self.cx.k;
-        let (count, mut lists) = (k.var(0), Vec::new());
-        self.each(visit, |row| {
-            for statement in k.block(|| body(row)).0 {
-                let Stmt::Touch { region, index } = statement else {
-                    k.push(statement);
-                    continue;
-                };
-                let list = k.workgroup_memory(MORSEL as u32);
-                k.store_word(list, count, Val { id: index, ty: Type::I32 });
-                lists.push((region, list));
-            }
-            k.add_assign(count, 1);
-        });
-        k.for_(0, count, 1, |at| lists.iter().for_each(|&(region, list)| k.touch(region, k.load_word(list, at))));
-    }
-
-    fn prefetch(&self, visit: Visit, fused: &[Action], sink: &dyn Sink, sink_inputs: &Inputs) {
+    /// Fetches the columns that the last loop reads, if its rows are too far apart for the hardware to do so.
+    fn touch_columns(&self, visit: Visit, fused: &[Action], sink_inputs: &Inputs) {
         let (cx, k, scan) = (self.cx, &self.cx.k, self.scan);
         let staged = &scan.actions[..scan.actions.len() - fused.len()];
         if visit == Visit::Selected && staged.iter().map(|action| action.selectivity).product::<f64>() < SPARSE {
@@ -262,38 +270,53 @@ impl Morsel<'_> {
             let regions: Vec<_> =
                 columns.into_iter().filter_map(|column| scan.regions(cx, column).values).take(8).collect();
             if !regions.is_empty() {
-                self.each(visit, |row| {
+                self.each(visit, None, |row| {
                     for (region, width) in regions {
                         k.touch(region, k.shr(k.mul(k.resize(row.index, Type::I64), width), 2));
                     }
                 });
             }
         }
-        match fused.first().map(|next| next.kind) {
-            Some(Kind::Probe(join)) if self.stretches.is_none() => self.touch_table(visit, join),
-            None if sink.misses_cache() => self.touch_each(visit, |row| sink.touch(row)),
-            _ => {}
-        }
     }
 
-    fn each(&self, visit: Visit, body: impl FnOnce(&mut Row)) {
+    /// The last loop: all that has no stage, and the sink.
+    fn finish(&self, visit: Visit, fused: &[Action], sink: &dyn Sink) {
+        let touch: Option<Touch> = match fused.first().map(|next| next.kind) {
+            Some(Kind::Probe(join)) if self.stretches.is_none() => self.touch_table(visit, join),
+            Some(Kind::Probe(join)) if self.scan.joins[join].table.misses_cache() => {
+                Some(Box::new(move |row| self.scan.joins[join].table.touch_entry(self.cx, row.stretch(join).start)))
+            }
+            None if sink.misses_cache() => Some(Box::new(|row| sink.touch(row))),
+            _ => None,
+        };
+        self.each(visit, touch, |row| fuse(row, fused, sink));
+    }
+
+    fn each(&self, visit: Visit, touch: Option<Touch>, body: impl FnOnce(&mut Row)) {
         let k = &self.cx.k;
-        let visit_row = |index: Val| {
-            let mut row = Row::new(self.cx, self.scan, index);
-            row.entries = self
-                .entries
-                .iter()
-                .map(|saved| saved.map(|saved| k.load_word(saved, k.sub(index, self.start))))
-                .collect();
-            let ends = |saved: [RegionId; 2]| saved.map(|saved| k.load_word(saved, k.sub(index, self.start)));
-            row.found = self.stretches.map(|(join, saved)| (join, Stretch::new(ends(saved))));
-            if self.cx.watch(|| body(&mut row)).1.slow {
+        let (start, end) = match visit {
+            Visit::All => (self.start, self.end),
+            Visit::Selected => (k.i32(0), k.get(self.selected)),
+        };
+        let row = |at| self.row(if visit == Visit::All { at } else { k.load_word(self.selection, at) });
+        let visit_row = |at| {
+            if self.cx.watch(|| body(&mut row(at))).1.slow {
                 k.poll();
             }
         };
-        match visit {
-            Visit::All => k.for_(self.start, self.end, 1, visit_row),
-            Visit::Selected => k.for_(0, self.selected, 1, |position| visit_row(k.load_word(self.selection, position))),
-        }
+        let Some(touch) = touch else { return k.for_(start, end, 1, visit_row) };
+        k.for_(start, k.add(end, AHEAD_ROWS), 1, |ahead| {
+            k.if_(k.lt_unsigned(ahead, end), || touch(&mut row(ahead)));
+            k.if_(k.le_unsigned(k.add(start, AHEAD_ROWS), ahead), || visit_row(k.sub(ahead, AHEAD_ROWS)));
+        });
+    }
+
+    fn row(&self, index: Val) -> Row<'a> {
+        let k = &self.cx.k;
+        let load = |saved: RegionId| k.load_word(saved, k.sub(index, self.start));
+        let mut row = Row::new(self.cx, self.scan, index);
+        row.entries = self.entries.iter().map(|saved| saved.map(load)).collect();
+        row.found = self.stretches.map(|(join, saved)| (join, Stretch::new(saved.map(load))));
+        row
     }
 }

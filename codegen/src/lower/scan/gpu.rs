@@ -9,7 +9,7 @@ use yokedb_ir::pipeline::ProbeKind;
 use yokedb_ir::program::Extent;
 
 use super::schedule::{Action, Kind};
-use super::{Row, Scan, Sink, Source, fuse};
+use super::{Row, Scan, Sink, Source, fuse, zones};
 use crate::lower::context::Context;
 
 /// Unrolling multiplies code, so small inputs and large predicates go without.
@@ -79,37 +79,42 @@ impl Shape {
             return cx.for_each(k.mul(count, shares), |unit| {
                 let mut row = Row::new(cx, scan, k.shr(unit, shares.ilog2()));
                 row.share = self.spread.map(|(join, shares)| (join, k.and(unit, shares - 1), shares));
-                fuse(&mut row, &scan.actions, sink);
+                k.if_(zones::may_pass(cx, scan, row.index), || fuse(&mut row, &scan.actions, sink));
             });
         }
-        let (unrolled, rest) = scan.actions.split_at(self.unrolled);
         cx.for_each(k.shr(k.add(count, self.tile_rows - 1), self.tile_rows.ilog2()), |number| {
-            let first = k.mul(number, self.tile_rows);
-            let mut mask = k.sub(k.shl(1, k.min(k.sub(count, first), self.tile_rows)), 1);
-            let tile = Tile { number, rows: self.tile_rows, words: RefCell::default() };
-            for (position, action) in unrolled.iter().enumerate() {
-                let bits = (0..self.tile_rows).map(|lane| {
-                    let mut row = Row::new(cx, scan, k.add(first, lane));
-                    row.tile = Some((&tile, lane));
-                    // A look-up costs a memory access, so it is worth skipping for a dead row.
-                    let bit = match action.kind {
-                        Kind::Sieve(join) if position > 0 => row.sieve(join, k.ne(k.and(mask, 1_u32 << lane), 0)),
-                        _ => action.test(&mut row),
-                    };
-                    k.shl(bit, lane)
-                });
-                mask = k.and(mask, bits.fold(k.i32(0), |all, bit| k.or(all, bit)));
-            }
-            let survivors = k.var(mask);
-            k.while_(
-                || k.ne(survivors, 0),
-                || {
-                    let index = k.add(first, k.unary(Unary::TrailingZeros, k.get(survivors)));
-                    k.set(survivors, k.and(survivors, k.sub(survivors, 1)));
-                    fuse(&mut Row::new(cx, scan, index), rest, sink);
-                },
-            );
+            let may_pass = zones::may_pass(cx, scan, k.mul(number, self.tile_rows));
+            k.if_(may_pass, || self.emit_tile(cx, scan, number, count, sink));
         });
+    }
+
+    fn emit_tile(&self, cx: &Context, scan: &Scan, number: Val, count: Val, sink: &dyn Sink) {
+        let (k, (unrolled, rest)) = (&cx.k, scan.actions.split_at(self.unrolled));
+        let first = k.mul(number, self.tile_rows);
+        let mut mask = k.sub(k.shl(1, k.min(k.sub(count, first), self.tile_rows)), 1);
+        let tile = Tile { number, rows: self.tile_rows, words: RefCell::default() };
+        for (position, action) in unrolled.iter().enumerate() {
+            let bits = (0..self.tile_rows).map(|lane| {
+                let mut row = Row::new(cx, scan, k.add(first, lane));
+                row.tile = Some((&tile, lane));
+                // A look-up costs a memory access, so it is worth skipping for a dead row.
+                let bit = match action.kind {
+                    Kind::Sieve(join) if position > 0 => row.sieve(join, k.ne(k.and(mask, 1_u32 << lane), 0)),
+                    _ => action.test(&mut row),
+                };
+                k.shl(bit, lane)
+            });
+            mask = k.and(mask, bits.fold(k.i32(0), |all, bit| k.or(all, bit)));
+        }
+        let survivors = k.var(mask);
+        k.while_(
+            || k.ne(survivors, 0),
+            || {
+                let index = k.add(first, k.unary(Unary::TrailingZeros, k.get(survivors)));
+                k.set(survivors, k.and(survivors, k.sub(survivors, 1)));
+                fuse(&mut Row::new(cx, scan, index), rest, sink);
+            },
+        );
     }
 }
 

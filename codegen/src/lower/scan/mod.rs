@@ -2,11 +2,13 @@
 
 mod cpu;
 mod gpu;
+mod members;
 mod probe;
 mod row;
 mod schedule;
 mod sift;
 mod source;
+mod zones;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -48,7 +50,7 @@ pub trait Sink {
         false
     }
 
-    /// Touches the memory that `write` will use, at `I32` indices, so that the misses of many rows overlap.
+    /// Touches the memory that `write` will use. It runs some rows ahead, so that their misses overlap.
     fn touch(&self, _row: &mut Row) {}
 
     /// Whether the sink has no use for any row, which spares the scan.

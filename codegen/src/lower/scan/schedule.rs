@@ -131,7 +131,8 @@ impl<'a> Action<'a> {
         if let Kind::Sieve(join) | Kind::Probe(join) = self.kind { Some(join) } else { None }
     }
 
-    /// The cost for each row that the action drops. Actions that drop none keep their order, at the end.
+    /// The cost for each part of later work that the action spares. That work falls only with about the root of the
+    /// rows, since a few of them still fetch most cache lines. Actions that drop none keep their order, at the end.
     fn rank(&self, scan: &Scan) -> f64 {
         if self.selectivity >= 1.0 || self.expanding_join(scan).is_some() {
             return f64::INFINITY;
@@ -147,6 +148,6 @@ impl<'a> Action<'a> {
             Kind::Probe(_) => 6.0,
         };
         let slow = if self.effects.slow { 15.0 } else { 0.0 };
-        (work + slow + 0.05 * f64::from(bytes) + self.inputs.joins.len() as f64) / (1.0 - self.selectivity)
+        (work + slow + 0.05 * f64::from(bytes) + self.inputs.joins.len() as f64) / (1.0 - self.selectivity.sqrt())
     }
 }

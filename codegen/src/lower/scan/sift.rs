@@ -9,6 +9,7 @@ use super::source::{column_domain, element_of};
 use crate::lower::context::Context;
 
 pub const GROUP_ROWS: u32 = 64;
+pub const MAX_LANE_BYTES: u32 = 4;
 /// With more ranges than this, a test of each row is quicker.
 const MAX_RANGES: usize = 12;
 
@@ -21,8 +22,11 @@ pub enum Sift {
 }
 
 impl Sift {
-    pub fn of(scan: &Scan, predicate: &Expr) -> Option<Self> {
-        Self::of_outcome(scan, predicate, true).filter(|sift| sift.ranges() <= MAX_RANGES)
+    /// `None` unless it tests only columns of up to this width.
+    pub fn of(scan: &Scan, predicate: &Expr, max_width_bytes: u32) -> Option<Self> {
+        let columns = scan.inputs([predicate]).columns;
+        let fits = columns.into_iter().all(|column| scan.source.width_bytes(column) <= max_width_bytes);
+        fits.then(|| Self::of_outcome(scan, predicate, true))?.filter(|sift| sift.ranges() <= MAX_RANGES)
     }
 
     /// The sift for where a predicate has this value.
@@ -50,7 +54,7 @@ impl Sift {
     }
 
     fn of_comparison(scan: &Scan, column: &Expr, comparison: Comparison, value: i128, outcome: bool) -> Option<Self> {
-        let (index, stored) = siftable(scan, column)?;
+        let (index, stored) = stored_integers(scan, column)?;
         if matches!(comparison, Comparison::Distinct | Comparison::NotDistinct) {
             return None;
         }
@@ -130,10 +134,13 @@ impl Sift {
 
 /// The position and stored range of a column of integers that fit SIMD lanes.
 pub fn siftable(scan: &Scan, expr: &Expr) -> Option<(usize, Range)> {
+    stored_integers(scan, expr).filter(|&(index, _)| scan.source.width_bytes(index) <= MAX_LANE_BYTES)
+}
+
+fn stored_integers(scan: &Scan, expr: &Expr) -> Option<(usize, Range)> {
     let (index, column) = scan.stored_column(expr)?;
-    let fits =
-        matches!(&column.encoding, Encoding::Int(ints) if ints.width_bytes <= 4) && column.ty != DataType::Interval;
-    fits.then(|| (index, column_domain(column).range))
+    let is_ordered = matches!(column.encoding, Encoding::Int(_)) && column.ty != DataType::Interval;
+    is_ordered.then(|| (index, column_domain(column).range))
 }
 
 /// The mask of a group's rows whose stored offset is from `low` to `low + span`.

@@ -26,6 +26,7 @@ type Columns = HashMap<usize, (String, Arc<Column>)>;
 
 pub enum Source {
     Table {
+        table: Arc<dyn Table>,
         columns: Columns,
         rows: u64,
     },
@@ -64,7 +65,9 @@ impl Source {
             pipeline.columns.iter().map(column).collect::<Result<Columns>>()
         };
         Ok(match &pipeline.source {
-            pipeline::Source::Table { table, .. } => Self::Table { columns: columns(&**table)?, rows: table.rows() },
+            pipeline::Source::Table { table, .. } => {
+                Self::Table { table: table.clone(), columns: columns(&**table)?, rows: table.rows() }
+            }
             pipeline::Source::Index(seek) => {
                 let ids = crate::lower::index::seek(draft, seek, states)?;
                 Self::Listed { columns: columns(&*seek.table)?, rows: seek.table.rows(), ids }
@@ -114,6 +117,10 @@ impl Source {
 
     pub fn column(&self, index: usize) -> Option<&Column> {
         if let Self::Table { columns, .. } = self { columns.get(&index).map(|(_, column)| &**column) } else { None }
+    }
+
+    pub fn zones(&self, index: usize) -> Option<HostBuffer> {
+        if let Self::Table { table, .. } = self { table.zones(index) } else { None }
     }
 
     pub fn width_bytes(&self, index: usize) -> u32 {

@@ -4,7 +4,7 @@
 //! word that differs. A word never changes once set, so equal keys agree on a slot without any ordering.
 
 use yokedb_ir::column::MAX_ROWS;
-use yokedb_ir::kernel::{Atomic, Builder, RegionId, Type, Val, Var};
+use yokedb_ir::kernel::{Access, Atomic, Builder, RegionId, Type, Val, Var};
 use yokedb_ir::program::{BufferId, Extent, Fill};
 
 use super::keys::{CLAIMED, Key, KeyText, Keys};
@@ -122,8 +122,13 @@ impl Slots {
         }
     }
 
-    pub fn touch(&self, cx: &Context, keys: &Keys, key: &Key) {
-        cx.k.touch(self.region(cx), self.word(cx, cx.k.select(key.possible, self.home(cx, keys, key), 0), 0));
+    /// The slot where a search for any key would start.
+    pub fn first_tried(&self, cx: &Context, keys: &Keys, key: &Key) -> Val {
+        cx.k.select(key.possible, self.home(cx, keys, key), 0)
+    }
+
+    pub fn touch(&self, cx: &Context, access: Access, slot: Val) {
+        cx.k.touch_for(access, self.region(cx), self.word(cx, slot, 0));
     }
 
     /// The slot of a possible key in a finished table, or -1. A direct table has a slot for every key.

@@ -48,7 +48,12 @@ impl Builder {
     }
 
     pub fn touch(&self, region: RegionId, index: Val) {
-        self.push(Stmt::Touch { region, index: index.id });
+        self.touch_for(Access::Read, region, index);
+    }
+
+    /// A touch for writing takes the word from other cores' caches.
+    pub fn touch_for(&self, access: Access, region: RegionId, index: Val) {
+        self.push(Stmt::Touch { region, index: index.id, access });
     }
 
     /// Gives the earlier value.
