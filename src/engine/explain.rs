@@ -11,7 +11,7 @@ use yokedb_frontend::{self as frontend, CreateTable, Insert, Plan, Statement};
 use yokedb_ir::column::Table;
 use yokedb_ir::kernel::Kernel;
 use yokedb_ir::pipeline::Query;
-use yokedb_ir::program::{Program, Step};
+use yokedb_ir::program::{Contents, Program, Step};
 use yokedb_ir::{DataType, Error, Field, GpuLimits, Result, Target};
 use yokedb_runtime::Timing;
 
@@ -144,7 +144,13 @@ fn analyzed_whole(
     let total = start.elapsed();
     let (query, times) = (executable.query.to_string(), times(&run));
     let summary = format!("{rows} rows out in {}, of which {} before the run", ms(total), ms(ready));
-    Ok((format!("{}\n\n{times}{summary}\n", query.trim_end()), compiled::reports(&run)))
+    let read = format!("the columns that it uses take {} bytes", host_bytes(run.lowered.prepared.program()));
+    Ok((format!("{}\n\n{times}{read}\n{summary}\n", query.trim_end()), compiled::reports(&run)))
+}
+
+fn host_bytes(program: &Program) -> usize {
+    let bytes = |contents: &Contents| if let Contents::Host(it) = contents { it.as_slice::<u8>().len() } else { 0 };
+    program.buffers.iter().map(|buffer| bytes(&buffer.contents)).sum()
 }
 
 fn times(run: &Run) -> String {
