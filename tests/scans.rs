@@ -27,6 +27,27 @@ fn on_the_gpu() {
 }
 
 #[test]
+fn a_top_n_is_right_wherever_its_sample_falls() {
+    const ROWS: i64 = 1 << 20;
+    for device in ["cpu"].into_iter().chain(has_gpu().then_some("gpu")) {
+        let create = format!("CREATE TABLE t AS SELECT range::INT AS id FROM range({ROWS})");
+        let db = database(&[&format!("SET device = '{device}'"), &create]);
+        let check = |filter: &str, key: &str, passes: fn(i64) -> bool, key_of: fn(i64) -> i64| {
+            let mut keys: Vec<i64> = (0..ROWS).filter(|&id| passes(id)).map(key_of).collect();
+            let best = keys.select_nth_unstable(5).0;
+            best.sort_unstable();
+            let sql = format!("SELECT {key} AS k FROM t WHERE {filter} ORDER BY k LIMIT 5");
+            assert_eq!(text(db.execute(&sql)), best.iter().map(i64::to_string).collect::<Vec<_>>().join(", "), "{sql}");
+        };
+        check("true", "-id", |_| true, |id| -id);
+        check("true", "abs(id - 40000)", |_| true, |id| (id - 40_000).abs());
+        // The sample has only two rows, and they are the best.
+        let is_unsampled = |id| id < 2 || (id / 16_384 % 16 > 0 && id < 1_000_000);
+        check("id < 2 OR (id // 16384 % 16 > 0 AND id < 1000000)", "id", is_unsampled, |id| id);
+    }
+}
+
+#[test]
 fn only_clustered_columns_have_zones() {
     let db = database(&[
         "SET device = 'cpu'",

@@ -110,6 +110,8 @@ pub struct Scan<'a> {
     gate: Option<Gate>,
     /// Present if the other processor takes some of the source's rows.
     lane: Option<Lane>,
+    /// It takes the last zone of a table, and one in this many, which is a power of two.
+    zone_step: u32,
 }
 
 type Gate = Box<dyn Fn(&mut Row) -> Val>;
@@ -153,7 +155,7 @@ impl<'a> Scan<'a> {
         let (bindings, bound) = (columns.map(bind).collect(), source.bound().min(MAX_BOUND));
         let (joins, actions) = (Vec::new(), Vec::new());
         let (source_limit, enough, gate, lane) = (u64::MAX, None, None, None);
-        Self { draft, source, bindings, joins, actions, rows, bound, source_limit, enough, gate, lane }
+        Self { draft, source, bindings, joins, actions, rows, bound, source_limit, enough, gate, lane, zone_step: 1 }
     }
 
     fn add_join(&mut self, probe: &'a Probe, table: Rc<JoinTable>) {
@@ -216,6 +218,18 @@ impl<'a> Scan<'a> {
     pub fn admit_only(&mut self, rows: u64, test: impl Fn(&mut Row) -> Val + 'static) {
         self.rows = rows as f64;
         self.gate = Some(Box::new(test));
+    }
+
+    /// Gives `body` a scan that may leave out any rows, and takes about one in `step` of a table's.
+    pub fn sampled<T>(&mut self, step: u32, body: impl FnOnce(&Self) -> T) -> T {
+        self.zone_step = step;
+        let result = body(self);
+        self.zone_step = 1;
+        result
+    }
+
+    pub fn reads_table(&self) -> bool {
+        matches!(self.source, Source::Table { .. })
     }
 
     /// Scans only the morsels that the runtime hands it, of a source whose rows are known.

@@ -14,7 +14,7 @@ use crate::lower::draft::MORSEL;
 const MAX_WIDTH_BYTES: u32 = 8;
 const _: () = assert!(ZONE_ROWS.is_multiple_of(MORSEL), "a morsel lies in one zone");
 
-/// A `Bool`: false if no row in the zone of the row at `index` passes the scan's steps.
+/// A `Bool`: false if no row in the zone of the row at `index` passes the scan's steps, or a sample leaves it out.
 pub fn may_pass(cx: &Context, scan: &Scan, index: Val) -> Val {
     let k = &cx.k;
     let zone = Zone { cx, scan, index };
@@ -23,7 +23,7 @@ pub fn may_pass(cx: &Context, scan: &Scan, index: Val) -> Val {
         Kind::Sieve(join) | Kind::Probe(join) => zone.may_match(join),
         Kind::Occupied => None,
     };
-    k.all(scan.actions.iter().filter_map(|action| test(action.kind)).collect::<Vec<_>>())
+    k.all(scan.actions.iter().filter_map(|action| test(action.kind)).chain(zone.is_sampled()).collect::<Vec<_>>())
 }
 
 struct Zone<'a> {
@@ -57,11 +57,25 @@ impl Zone<'_> {
         Some(k.and(k.le(least, high), k.le(low, greatest)))
     }
 
+    fn is_sampled(&self) -> Option<Val> {
+        let (k, scan) = (&self.cx.k, self.scan);
+        (scan.zone_step > 1).then(|| {
+            // Rows that were stored in order have their extremes at the two ends.
+            let (number, last) = (self.number(), self.cx.number(scan.source.bound().saturating_sub(1) / ZONE_ROWS));
+            k.or(k.eq(k.and(number, scan.zone_step - 1), 0), k.eq(number, last))
+        })
+    }
+
+    fn number(&self) -> Val {
+        let k = &self.cx.k;
+        k.resize(k.shr(Row::new(self.cx, self.scan, self.index).position(), ZONE_ROWS.ilog2()), Type::I32)
+    }
+
     /// The zone's least and greatest stored offset, as `I64`s.
     fn extremes(&self, column: usize) -> Option<[Val; 2]> {
         let k = &self.cx.k;
         let region = self.cx.host_region("zones", &self.scan.source.zones(column)?);
-        let zone = k.resize(k.shr(Row::new(self.cx, self.scan, self.index).position(), ZONE_ROWS.ilog2()), Type::I32);
-        Some([0, 1].map(|end| k.load(region, Element::U64, k.add(k.shl(zone, 1), end))))
+        let first = k.shl(self.number(), 1);
+        Some([0, 1].map(|end| k.load(region, Element::U64, k.add(first, end))))
     }
 }

@@ -24,6 +24,11 @@ const MIN_REDUCTION: u64 = 8;
 const LEADING_BITS: u32 = 48;
 /// Rows beside the wanted ones that are not worth another pass.
 const SLACK_ROWS: u32 = 1 << 14;
+/// The last of a sample's top N is no better than that of all rows. So where N is small the histograms count only one
+/// row in this many, and the band is that many times wider.
+const SAMPLE_STEP: u32 = 16;
+const MIN_SAMPLED_ROWS: u64 = 1 << 19;
+const MAX_SAMPLED_LIMIT: u64 = 1 << 10;
 
 /// Lowers a collecting sink, through a band if that pays.
 pub fn collect(mut scan: Scan, sink: &Collect) -> Rc<Rows> {
@@ -51,22 +56,29 @@ pub fn collect(mut scan: Scan, sink: &Collect) -> Rc<Rows> {
     let (draft, offset) = (scan.draft, sink.offset);
     let at = |rank: u64| Sought { key: 0, rank: Box::new(move |k, count| k.min(k.param(rank), k.sub(count, 1))) };
     let last = (offset + limit - 1).min(MAX_ROWS);
+    let samples =
+        offset == 0 && limit <= MAX_SAMPLED_LIMIT && scan.reads_table() && scan.estimate() >= MIN_SAMPLED_ROWS;
+    let step = if samples { SAMPLE_STEP } else { 1 };
     let search = Search {
         grouping: &Grouping { keys: &[], slots: 1.into(), few: true, slot_of: &|row| row.cx.k.i32(0) },
         exprs: keys.iter().map(|key| &sink.columns[key.column]).collect(),
         key_bits: vec![bits],
         key_of: &|row, _| (key_of(row).0, row.cx.k.bool(true)),
         sought: [at(last)].into_iter().chain((offset > 0).then(|| at(offset))).collect(),
-        close_enough: Some(SLACK_ROWS),
+        close_enough: Some(SLACK_ROWS / step),
     };
-    let picks = Rc::new(search.run(&scan));
+    let picks = Rc::new(scan.sampled(step, |scan| search.run(scan)));
 
     let band = picks.clone();
-    scan.admit_only(limit + u64::from(SLACK_ROWS), move |row| {
+    scan.admit_only(limit * u64::from(step) + u64::from(SLACK_ROWS), move |row| {
         let (cx, k) = (row.cx, &row.cx.k);
         let (key, last) = (key_of(row).0, band.get(cx, k.i32(0), 0));
         let above_first = if offset > 0 { k.le_unsigned(band.get(cx, k.i32(0), 1).prefix, key) } else { k.bool(true) };
-        k.and(above_first, k.le_unsigned(k.shr(key, last.open_bits), k.shr(last.prefix, last.open_bits)))
+        let is_short = if samples { k.lt_unsigned(last.count, cx.number(limit)) } else { k.bool(false) };
+        k.or(
+            is_short,
+            k.and(above_first, k.le_unsigned(k.shr(key, last.open_bits), k.shr(last.prefix, last.open_bits))),
+        )
     });
     if offset == 0 {
         return collect::lower(scan, sink);
