@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed, Table};
-use yokedb_ir::{DataType, Field, HostBuffer, Result};
+use yokedb_ir::{DataType, Field, HostBuffer, Result, Value};
 
 use crate::StoredTable;
-use crate::encode::{self, grain, with_lane};
+use crate::encode::{self, Int, grain, with_lane};
 use crate::slot::Slot;
 
 /// What a buffer takes beside its contents.
@@ -24,7 +24,7 @@ pub struct Chunk {
 }
 
 /// How much of the work of encoding has been done.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Finish {
     /// A kernel wrote it, so a range may be far too wide, and a NULL row may hold anything.
     Loose,
@@ -89,6 +89,42 @@ impl Chunk {
         Self { columns: columns.into_iter().map(|at| self.columns[at].clone()).collect(), ..*self }
     }
 
+    /// Its columns, and then those of another with as many rows.
+    #[must_use]
+    pub fn beside(mut self, other: &Self) -> Self {
+        self.columns.extend_from_slice(&other.columns);
+        Self { finish: self.finish.min(other.finish), ..self }
+    }
+
+    /// Its rows, and then NULLs until there are so many.
+    pub fn padded(self, rows: u64) -> Result<Self> {
+        if self.rows >= rows {
+            return Ok(self);
+        }
+        let types: Vec<_> = self.columns.iter().map(|column| column.ty).collect();
+        let padding = Self::nulls(&types, rows - self.rows)?;
+        Self::concat(&types, vec![self, padding])
+    }
+
+    /// Whether [`concat`](Self::concat) would leave it as it is.
+    pub fn is_stored(&self) -> bool {
+        self.finish == Finish::Stored
+    }
+
+    /// A column of integers or truths, each as the nearest that has 64 bits.
+    pub fn integers(&self, at: usize) -> Vec<Option<i64>> {
+        let column = &*self.columns[at];
+        let Encoding::Int(ints) = &column.encoding else { return vec![None; self.rows as usize] };
+        let value = |row, offset: i128| {
+            let value = ints.range.min.wrapping_add(offset).clamp(i64::MIN.into(), i64::MAX.into());
+            (column.nulls == 0 || encode::is_valid(column, row)).then_some(value as i64)
+        };
+        with_lane!(ints.width_bytes, Lane => {
+            let offsets = &ints.offsets.as_slice::<Lane>()[..self.rows as usize];
+            offsets.iter().enumerate().map(|(row, offset)| value(row, offset.widen())).collect()
+        })
+    }
+
     /// A copy of some rows. Stretches of one table keep its encodings, so the same kernels serve them all.
     pub fn slice(&self, rows: Range<u64>) -> Result<Self> {
         if rows == (0..self.rows) {
@@ -136,6 +172,16 @@ impl Chunk {
         let flags: &[u8] = bytemuck::cast_slice(flags);
         self.columns.push(Arc::new(encode::ints(DataType::Boolean, 0, flags, None)?));
         Ok(())
+    }
+
+    /// One BIGINT column.
+    pub fn of_integers(values: &[i64]) -> Result<Self> {
+        Ok(Self::new(values.len() as u64, vec![Arc::new(encode::ints(DataType::BigInt, 0, values, None)?)]))
+    }
+
+    pub fn nulls(types: &[DataType], rows: u64) -> Result<Self> {
+        let one = types.iter().map(|&ty| encode::values(ty, &[&Value::Null]).map(Arc::new)).collect::<Result<_>>()?;
+        Self::new(1, one).gather(&vec![0; rows as usize])
     }
 
     /// Rows with no columns.

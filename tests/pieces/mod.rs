@@ -2,6 +2,7 @@
 
 mod files;
 mod streams;
+mod windows;
 
 use yokedb::{Database, Device, ErrorKind};
 

@@ -39,7 +39,7 @@ mod set_operation;
 mod statement;
 mod subquery;
 mod table_function;
-mod term;
+pub(crate) mod term;
 mod types;
 mod unnest;
 mod unpivot;

@@ -9,7 +9,7 @@ use super::operator::{choose, comparison};
 use crate::plan::expr::{self, bigint, boolean, double};
 
 #[derive(Clone)]
-pub(super) struct Term(pub Result<Expr>);
+pub(crate) struct Term(pub Result<Expr>);
 
 macro_rules! conversions {
     ($($from:ty => $convert:expr),*) => {$(

@@ -8,6 +8,7 @@ mod bounds;
 mod join;
 mod operator;
 mod passes;
+mod window;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use yokedb_ir::{ColumnId, DataType, Expr, Field, pipeline};
 
 pub use self::bounds::may_match;
 pub use self::operator::{Blockwise, Grouping, Join, Keyed, Kind, Layer, Operator, Scan, Shared, Sort, Source, Whole};
+pub use self::window::{Call, Computed, Folding, Form, Formula, Kept, Method, Stretched};
 use crate::limits::with_deep_stack;
 use crate::plan::expr::{columns_of, is_constant};
 use crate::plan::{self, ColumnSet, Context, Node, Plan, ScanSource, SharedId};
@@ -26,6 +28,12 @@ pub struct Cut {
     /// By the numbers that scans have for them.
     pub shared: HashMap<usize, Shared>,
     context: Context,
+}
+
+/// A plan over rows that the engine already has. It reads them as the shared rows of the number `given`.
+pub struct Pass {
+    pub cut: Cut,
+    pub given: usize,
 }
 
 /// A table, and the ids by which layers know its columns.

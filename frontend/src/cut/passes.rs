@@ -7,20 +7,21 @@ use std::collections::HashMap;
 
 use yokedb_ir::pipeline::AggregateFunction::{self, Count, Max, Min};
 use yokedb_ir::pipeline::{AggregateCall, Quantile};
-use yokedb_ir::{ColumnId, Comparison, DataType, Expr, Result, Value};
+use yokedb_ir::{ColumnId, Comparison, DataType, Error, Expr, Result, Value};
 
 use super::aggregate::combines;
-use super::{Cut, Whole, cut_owned};
+use super::{Cut, Pass, Whole, cut_owned};
 use crate::bind::call;
 use crate::limits::with_deep_stack;
 use crate::plan::expr::{bigint, boolean, cast, compare, double, is_not_null, same_values, substituted, when};
 use crate::plan::{Aggregate, Context, JoinKind, Node, Plan, ScanSource, SharedId, SortKey, Substitution};
 
 impl Cut {
-    /// Gives these columns of an aggregate's groups. It reads `rows` rows of the input as the shared rows of the
-    /// number beside it. `None` for any other operator.
-    pub fn in_passes(&self, whole: &Whole, columns: &[ColumnId], rows: u64) -> Result<Option<(Self, usize)>> {
-        let Node::Aggregate(aggregate) = &*whole.layer.0 else { return Ok(None) };
+    /// Gives these columns of an aggregate's groups. It is given `rows` rows of the input.
+    pub fn in_passes(&self, whole: &Whole, columns: &[ColumnId], rows: u64) -> Result<Pass> {
+        let Node::Aggregate(aggregate) = &*whole.layer.0 else {
+            return Err(Error::internal("groups have no aggregate"));
+        };
         let mut context = self.context.clone();
         let stand_in = Node::scan(ScanSource::Range { start: 0, step: 1, count: rows }, Vec::new());
         let given = context.add_shared(stand_in, whole.input.input.columns.clone());
@@ -29,7 +30,7 @@ impl Cut {
         let (root, names) = passes.joined();
         let outputs = columns.iter().map(|id| names[id].clone()).collect();
         let plan = Plan { root, outputs, fields: self.fields(columns), context: passes.context };
-        Ok(Some((with_deep_stack(|| cut_owned(plan)), given.0)))
+        Ok(Pass { cut: with_deep_stack(|| cut_owned(plan)), given: given.0 })
     }
 }
 
@@ -58,7 +59,7 @@ impl Passes<'_> {
                     self.add_quantile(call, quantile, descending)?
                 }
                 AggregateFunction::Mode { descending } => self.add_mode(call, descending),
-                function => return Err(yokedb_ir::Error::internal(format!("`{function}` has no passes"))),
+                function => return Err(Error::internal(format!("`{function}` has no passes"))),
             }
         }
         Ok(())

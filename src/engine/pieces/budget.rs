@@ -1,5 +1,6 @@
 //! How large pieces and tables may be, given the memory that is free when a query starts.
 
+use yokedb_frontend::cut::Whole;
 use yokedb_ir::Result;
 use yokedb_storage::{Block, Chunk, Spool};
 
@@ -64,15 +65,21 @@ pub enum Use {
     Join,
     Group,
     Sort,
+    Window { calls: usize },
 }
 
 impl Use {
+    pub fn of(whole: &Whole) -> Self {
+        whole.window_calls().map_or(Self::Group, |calls| Self::Window { calls })
+    }
+
     /// A guess at the memory for the rows and all that is made of them.
     pub fn footprint(self, size: Size, columns: usize) -> u64 {
         let (copies, row_bytes) = match self {
             Self::Join => (2, 24 + 4 * columns as u64),
             Self::Group => (3, 32 + 24 * columns as u64),
             Self::Sort => (4, 24 + 4 * columns as u64),
+            Self::Window { calls } => (4, 32 + 16 * (columns + calls) as u64),
         };
         copies * size.bytes + row_bytes * size.rows
     }

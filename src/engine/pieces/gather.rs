@@ -5,6 +5,7 @@ use yokedb_ir::{ColumnId, Result};
 use yokedb_storage::{Chunk, Spool};
 
 use super::budget::{Size, Use};
+use super::log::HostWork;
 use super::scan::Pace;
 use super::{Demand, Execution, Flow};
 
@@ -64,7 +65,7 @@ impl Gather<'_> {
             self.flush()?;
             return self.deal(chunk);
         }
-        let chunks = self.execution.in_pool(|| chunk.tightened())?;
+        let chunks = self.execution.on_host(HostWork::Copying, chunk.rows, || chunk.tightened())?;
         self.size = chunks.iter().fold(self.size, |size, chunk| size + Size::of_chunk(chunk));
         self.held.extend(chunks);
         if !self.has_room(Size::default()) {
@@ -114,7 +115,8 @@ impl Gather<'_> {
     fn deal(&mut self, chunk: Chunk) -> Result<()> {
         let (keys, seed, partitions) = (self.shape.keys, self.seed, &mut self.partitions);
         self.execution.log.meter().expect(if keys.is_empty() { 0 } else { chunk.rows });
-        self.execution.in_pool(|| match &mut partitions[..] {
+        let work = if keys.is_empty() { HostWork::Copying } else { HostWork::Partitioning };
+        self.execution.on_host(work, chunk.rows, || match &mut partitions[..] {
             [only] => only.push(chunk),
             partitions => yokedb_storage::partition(&chunk, keys, seed, partitions, Spool::push),
         })

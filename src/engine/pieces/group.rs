@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use yokedb_frontend::cut::{Grouping, Operator, Whole};
-use yokedb_storage::Chunk;
+use yokedb_frontend::cut::{Grouping, Operator, Pass, Whole};
+use yokedb_storage::{Chunk, Spool};
 
 use super::budget::{Size, Use};
 use super::gather::{Gathered, Shape};
@@ -61,18 +61,28 @@ impl Execution<'_> {
             let task = Task::new("whole groups", self.concat(chunks, shape.columns)?, shape.columns);
             Ok(task.divided(Division::by(shape.keys.iter().copied())).then(&whole.layer))
         };
-        let partitions = match self.gather(&whole.input, Use::Group)? {
+        let usage = Use::of(whole);
+        let partitions = match self.gather(&whole.input, usage)? {
             Gathered::Whole(chunks) => return sink(task(chunks)?),
             Gathered::Partitions(partitions) => partitions,
         };
-        self.visit_partitions([partitions], [shape], Use::Group, &mut |[partition], fits| {
-            let passes = if fits { None } else { self.cut.in_passes(whole, &operator.columns, partition.rows())? };
-            let Some((cut, given)) = passes else {
-                return if partition.rows() > 0 { sink(task(self.load(partition, shape.columns)?)?) } else { Ok(()) };
-            };
-            let shared = RefCell::new(HashMap::from([(given, (Rc::new(partition), cut.shared[&given].readers))]));
-            let inner = Execution { cut: &cut, shared, spill: self.spill.clone(), ..*self };
-            inner.chunks(&cut.root, Demand::default(), &mut |chunk| sink(Task::new("groups", chunk, &operator.columns)))
+        self.visit_partitions([partitions], [shape], usage, &mut |[partition], fits| {
+            if partition.rows() == 0 {
+                Ok(())
+            } else if fits {
+                sink(task(self.load(partition, shape.columns)?)?)
+            } else if let Use::Window { .. } = usage {
+                self.large_window(operator, whole, partition, sink)
+            } else {
+                let pass = self.cut.in_passes(whole, &operator.columns, partition.rows())?;
+                self.pass(&pass, partition, &mut |chunk| sink(Task::new("groups", chunk, &operator.columns)))
+            }
         })
+    }
+
+    /// Gives `take` what a pass makes of these rows.
+    pub(super) fn pass(&self, Pass { cut, given }: &Pass, rows: Spool, take: Sink<Chunk>) -> Flow {
+        let shared = RefCell::new(HashMap::from([(*given, (Rc::new(rows), cut.shared[given].readers))]));
+        Execution { cut, shared, spill: self.spill.clone(), ..*self }.chunks(&cut.root, Demand::default(), take)
     }
 }

@@ -1,6 +1,8 @@
 //! What the programs of a piecewise query did, added up.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use yokedb_ir::Meter;
@@ -20,8 +22,30 @@ impl Default for Log {
     }
 }
 
+/// What the host does to rows between programs, whichever device runs those.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum HostWork {
+    Reading,
+    Partitioning,
+    Copying,
+    Routing,
+}
+
+impl HostWork {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Reading => "reading pieces",
+            Self::Partitioning => "hashing rows into partitions",
+            Self::Copying => "copying and keeping rows",
+            Self::Routing => "routing rows among a window's stretches",
+        }
+    }
+}
+
 #[derive(Default)]
 struct Entries {
+    /// The rows and the time of each.
+    host: BTreeMap<HostWork, (u64, Duration)>,
     /// Each with its name, and how often it ran.
     pipelines: Vec<(String, u64, PipelineReport)>,
     scans: Vec<String>,
@@ -55,6 +79,12 @@ impl Log {
         }
     }
 
+    pub(super) fn add_host(&self, work: HostWork, rows: u64, time: Duration) {
+        let host = &mut self.0.lock().host;
+        let total = host.entry(work).or_default();
+        *total = (total.0 + rows, total.1 + time);
+    }
+
     pub(super) fn add_scan(&self, name: &str, (kept, skipped): (usize, usize)) {
         let (name, all) = (name.escape_debug(), kept + skipped);
         self.0.lock().scans.push(format!("{name}: skipped {skipped} of {all} row groups or files"));
@@ -84,11 +114,24 @@ impl Log {
         self.0.lock().result_rows
     }
 
+    /// A GPU's pipelines tell of the rows that the host has sorted out for them.
     pub fn pipelines(&self) -> Vec<PipelineReport> {
         let entries = self.0.lock();
+        let dealt =
+            [HostWork::Partitioning, HostWork::Routing].map(|work| entries.host.get(&work).map_or(0, |it| it.0));
+        let told = |mut report: PipelineReport| {
+            if report.device != crate::Device::Cpu && dealt != [0, 0] {
+                _ = write!(
+                    report.reason,
+                    "; between this query's runs the host dealt out {} rows",
+                    dealt[0] + dealt[1]
+                );
+            }
+            report
+        };
         match &entries.pipelines[..] {
             [] => vec![on_host(entries.result_rows)],
-            pipelines => pipelines.iter().map(|(_, _, report)| report.clone()).collect(),
+            pipelines => pipelines.iter().map(|(_, _, report)| told(report.clone())).collect(),
         }
     }
 
@@ -99,6 +142,9 @@ impl Log {
         for (name, runs, PipelineReport { device, rows_in, reason, kernel_time, .. }) in &entries.pipelines {
             let (name, ms) = (name.escape_debug(), kernel_time.as_secs_f64() * 1e3);
             _ = writeln!(text, "{name} on {device}: {reason}\n  {rows_in} rows in; runs {runs}, run {ms:.3} ms");
+        }
+        for (work, (rows, time)) in entries.host.iter().filter(|(_, (rows, _))| *rows > 0) {
+            _ = writeln!(text, "the host, {}\n  {rows} rows in {:.3} ms", work.name(), time.as_secs_f64() * 1e3);
         }
         text.extend(entries.sorts.iter().map(|sort| format!("{sort}\n")));
         if entries.spilled_bytes > 0 {

@@ -15,12 +15,14 @@ mod scan;
 mod sort;
 mod stream;
 mod task;
+mod window;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use yokedb_frontend::Plan;
 use yokedb_frontend::cut::{self, Cut, Kind, Operator};
@@ -29,6 +31,7 @@ use yokedb_storage::{Chunk, FileTable, Spill, Spool, StoredTable};
 
 use self::budget::Budget;
 pub use self::large_sort::SortReport;
+use self::log::HostWork;
 pub use self::log::Log;
 pub use self::stream::Stream;
 use self::task::Task;
@@ -185,6 +188,12 @@ impl Execution<'_> {
     fn chunks(&self, operator: &Operator, demand: Demand, take: Sink<Chunk>) -> Flow {
         let mut runner = self.runner(&operator.columns, operator.ordered);
         self.tasks(operator, demand, &mut |task| runner.run(task, take))
+    }
+
+    /// As [`Self::in_pool`], for work on so many rows that the log is to show.
+    fn on_host<T: Send>(&self, kind: HostWork, rows: u64, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let start = Instant::now();
+        self.in_pool(work).inspect(|_| self.log.add_host(kind, rows, start.elapsed()))
     }
 
     /// Runs work of storage's.

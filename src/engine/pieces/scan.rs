@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
 use rayon::prelude::*;
 use yokedb_frontend::cut::{self, Scan, Source};
@@ -11,6 +12,7 @@ use yokedb_ir::{ColumnId, Error, Result, Warnings};
 use yokedb_storage::{Chunk, FileTable, Spool};
 
 use super::budget::Size;
+use super::log::HostWork;
 use super::progress::Scanning;
 use super::{Demand, Execution, Flow, Sink, Task};
 use crate::engine::{check_cancelled, guarded};
@@ -119,7 +121,9 @@ impl Execution<'_> {
             Some(known) => known,
             None => {
                 let mut spool = self.spill.spool();
-                self.chunks(&shared.operator, Demand::default(), &mut |chunk| Ok(self.in_pool(|| spool.push(chunk))?))?;
+                self.chunks(&shared.operator, Demand::default(), &mut |chunk| {
+                    Ok(self.on_host(HostWork::Copying, chunk.rows, || spool.push(chunk))?)
+                })?;
                 (Rc::new(spool), shared.readers)
             }
         };
@@ -182,8 +186,9 @@ impl Execution<'_> {
 
     /// All of a spool's chunks.
     pub(super) fn load(&self, spool: Spool, columns: &[ColumnId]) -> Result<Vec<Chunk>> {
-        let types = self.cut.types(columns);
-        self.in_pool(|| spool.into_blocks().into_par_iter().map(|block| block.read(&types)).collect())
+        let (types, rows) = (self.cut.types(columns), spool.rows());
+        let read = || spool.into_blocks().into_par_iter().map(|block| block.read(&types)).collect();
+        self.on_host(HostWork::Reading, rows, read)
     }
 
     /// Makes each piece on the pool while the one before it is being used, unless that one may well be the last.
@@ -195,7 +200,13 @@ impl Execution<'_> {
     ) -> Flow {
         let (processors, cancel, unwanted) = (&*self.query.snapshot.processors, self.cancel, AtomicBool::new(false));
         let check = || check_cancelled(cancel).and_then(|()| check_cancelled(&unwanted));
-        let mut read = |size| check().and_then(|()| processors.in_pool(|| next(size, &check)));
+        let log = self.log;
+        let mut read = |size| {
+            let start = Instant::now();
+            let piece = check().and_then(|()| processors.in_pool(|| next(size, &check)))?;
+            log.add_host(HostWork::Reading, piece.as_ref().map_or(0, |piece| piece.rows), start.elapsed());
+            Ok(piece)
+        };
         while pace.is_starting() {
             let Some(chunk) = read(pace.next())? else { return Ok(()) };
             take(chunk)?;

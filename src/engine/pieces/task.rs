@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use yokedb_codegen::lower::Placement;
+use yokedb_frontend::Plan;
 use yokedb_frontend::cut::{Input, Layer};
 use yokedb_ir::pipeline::{Order, Sink as PipelineSink};
 use yokedb_ir::{ColumnId, Error, Result};
@@ -10,6 +11,7 @@ use yokedb_runtime::Timing;
 use yokedb_storage::Chunk;
 
 use super::budget::Size;
+use super::log::HostWork;
 use super::{Execution, Flow, Sink, is_too_large};
 use crate::Device;
 use crate::engine::Snapshot;
@@ -116,7 +118,7 @@ impl Runner<'_> {
         while let Some(task) = pending.pop() {
             let rows = task.chunk.rows;
             if rows > self.most_rows
-                && let Some(halves) = execution.in_pool(|| task.halves())?
+                && let Some(halves) = execution.halves(&task)?
             {
                 pending.extend(halves.into_iter().rev());
                 continue;
@@ -137,8 +139,9 @@ impl Runner<'_> {
                     if !is_too_large(&error) || is_hopeless {
                         return Err(error.into());
                     }
-                    let Some(halves) = execution.in_pool(|| task.halves())? else {
-                        let chunk = execution.last_resort(&task, self.columns, self.ordered, error)?;
+                    let Some(halves) = execution.halves(&task)? else {
+                        let placement = Some(execution.last_resort(error)?);
+                        let chunk = execution.run_on(&task, self.columns, self.ordered, placement)?;
                         if chunk.rows > 0 {
                             take(chunk)?;
                         }
@@ -160,30 +163,46 @@ impl Execution<'_> {
 
     /// Chunks as a table that programs can read.
     pub(super) fn input(&self, name: &str, chunks: Vec<Chunk>, columns: &[ColumnId]) -> Result<Input> {
-        let fields = self.cut.fields(columns);
-        let table = Arc::new(self.in_pool(|| Chunk::table(fields, chunks))?);
+        let (fields, all) = (self.cut.fields(columns), self.concat(chunks, columns)?);
+        let table = Arc::new(self.in_pool(|| Chunk::table(fields, vec![all]))?);
         Ok(Input { name: name.into(), table, columns: columns.into() })
     }
 
     /// Chunks as one.
     pub(super) fn concat(&self, chunks: Vec<Chunk>, columns: &[ColumnId]) -> Result<Chunk> {
-        let types = self.cut.types(columns);
-        self.in_pool(|| Chunk::concat(&types, chunks))
+        if let [only] = &chunks[..]
+            && only.is_stored()
+        {
+            return Ok(only.clone());
+        }
+        let (types, rows) = (self.cut.types(columns), chunks.iter().map(|chunk| chunk.rows).sum());
+        self.on_host(HostWork::Copying, rows, || Chunk::concat(&types, chunks))
+    }
+
+    fn halves(&self, task: &Task) -> Result<Option<[Task; 2]>> {
+        let work = if let Division::Keys(..) = task.division { HostWork::Partitioning } else { HostWork::Copying };
+        self.on_host(work, task.chunk.rows, || task.halves())
     }
 
     /// Runs a task as one program.
     pub(super) fn run(&self, task: &Task, columns: &[ColumnId], ordered: bool) -> Result<Chunk> {
-        self.run_on(task, columns, ordered, None).or_else(|error| self.last_resort(task, columns, ordered, error))
+        self.run_on(task, columns, ordered, None)
+            .or_else(|error| self.run_on(task, columns, ordered, Some(self.last_resort(error)?)))
+    }
+
+    pub(super) fn run_plan(&self, plan: &Plan, ordered: bool) -> Result<Chunk> {
+        self.run_plan_on(plan, ordered, None)
+            .or_else(|error| self.run_plan_on(plan, ordered, Some(self.last_resort(error)?)))
     }
 
     /// What cannot be made to fit the GPU runs on the CPU.
-    fn last_resort(&self, task: &Task, columns: &[ColumnId], ordered: bool, error: Error) -> Result<Chunk> {
+    fn last_resort(&self, error: Error) -> Result<Placement> {
         let Snapshot { config, processors, .. } = &self.query.snapshot;
         let is_for_gpu = error.shortage().map_or(is_too_large(&error), |it| it.device == yokedb_ir::Device::Gpu);
         if !is_for_gpu || config.device != Device::Gpu || self.may_restart.get() {
             return Err(error);
         }
-        self.run_on(task, columns, ordered, Some(processors.on_cpu(&error.message)))
+        Ok(processors.on_cpu(&error.message))
     }
 
     /// With no placement, the settings choose.
@@ -193,9 +212,13 @@ impl Execution<'_> {
                 .chunk
                 .select(columns.iter().filter_map(|id| task.columns.iter().position(|own| own == id))));
         }
-        let snapshot = &self.query.snapshot;
         let input = self.input(&task.name, vec![task.chunk.clone()], &task.columns)?;
-        let mut query = Scope::new(snapshot).split(&self.cut.plan(&input, &task.layers, columns))?;
+        self.run_plan_on(&self.cut.plan(&input, &task.layers, columns), ordered, placement)
+    }
+
+    fn run_plan_on(&self, plan: &Plan, ordered: bool, placement: Option<Placement>) -> Result<Chunk> {
+        let snapshot = &self.query.snapshot;
+        let mut query = Scope::new(snapshot).split(plan)?;
         if let Some(PipelineSink::Collect(collect)) = query.pipelines.last_mut().map(|last| &mut last.sink)
             && matches!(collect.order, Order::Source)
             && !ordered

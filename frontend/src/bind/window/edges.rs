@@ -1,7 +1,6 @@
 //! A frame as spans of positions.
 
 use sqlparser::ast::WindowFrameUnits;
-use yokedb_ir::column::MAX_ROWS;
 use yokedb_ir::pipeline::WindowFunction;
 use yokedb_ir::{Comparison, DataType, Error, Expr, Value};
 
@@ -13,7 +12,7 @@ use crate::bind::types::comparison_type;
 use crate::frames::Exclusion;
 
 /// An offset of more rows than this reaches no further.
-pub(super) const FARTHEST: i64 = MAX_ROWS as i64;
+pub(super) const FARTHEST: i64 = 1 << 48;
 const NEGATIVE: &str = "the offset of a frame cannot be negative";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
