@@ -16,6 +16,7 @@ mod pages;
 mod pools;
 mod prepared;
 mod progress;
+mod resident;
 mod run;
 #[allow(unsafe_code)]
 mod system;
@@ -36,6 +37,7 @@ pub use options::{GpuProfile, Inputs, Options};
 pub use outcome::{DispatchReport, Failure, Outcome, StageReport, Timing};
 pub use pools::Pools;
 pub use prepared::Prepared;
+pub use resident::set_trim;
 pub use system::{cache_bytes, exit, host_memory_bytes, may_have_gpu, quiet_drivers};
 
 use cpu::Cpu;
@@ -105,6 +107,11 @@ impl Runtime {
         if let Some(Ok(gpu)) = self.gpu.if_ready() {
             gpu.free_orphans();
         }
+    }
+
+    /// Gives the system the memory that nothing uses, if the process has nearly so much.
+    pub fn keep_resident_within(&self, limit_bytes: u64) {
+        resident::keep_within(limit_bytes, &*self.cpu.arena);
     }
 
     fn gpu_for(&self, prepared: &Prepared) -> Result<Option<Arc<Gpu>>, Failure> {

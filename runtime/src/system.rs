@@ -90,6 +90,20 @@ pub fn available_bytes() -> Option<u64> {
     in_container.chain(machine).min()
 }
 
+/// Only Linux tells.
+pub fn resident_bytes() -> Option<u64> {
+    read_number("/proc/self/status", "VmRSS:").map(|kib| kib << 10)
+}
+
+/// Has the C library give its free memory back to the system.
+pub fn trim_c_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// The number after `key`, on the first line that starts with it.
 fn read_number(path: impl AsRef<Path>, key: &str) -> Option<u64> {
     let text = std::fs::read_to_string(path).ok()?;

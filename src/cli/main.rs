@@ -25,6 +25,12 @@ use crate::session::{Input, Session};
 #[global_allocator]
 static ALLOCATOR: LateHugePages<mimalloc::MiMalloc> = LateHugePages(mimalloc::MiMalloc);
 
+// SAFETY: this is mimalloc's own signature, and any thread may call it at any time.
+#[allow(unsafe_code)]
+unsafe extern "C" {
+    safe fn mi_collect(force: bool);
+}
+
 type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// An analytical SQL engine that compiles each query for the GPU or the CPU.
@@ -115,6 +121,7 @@ struct Explain {
 
 fn main() {
     yokedb_runtime::quiet_drivers();
+    yokedb_runtime::set_trim(|| mi_collect(true));
     let matches = Arguments::command().get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let inputs = inputs(&arguments, &matches);

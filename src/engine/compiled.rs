@@ -12,7 +12,7 @@ use yokedb_frontend::Plan;
 use yokedb_ir::column::{Column, Table};
 use yokedb_ir::{Field, Result, Target};
 use yokedb_runtime::Timing;
-use yokedb_storage::StoredTable;
+use yokedb_storage::{Backlog, Chunk, PieceSource, StoredTable};
 
 use super::executable::{Executable, Run};
 use super::pieces::{self, Log, Piecewise, Stream};
@@ -52,7 +52,7 @@ enum Body {
 pub enum Purpose {
     Answer,
     Store,
-    /// The rows go to a file, which can be begun again.
+    /// The rows go to a file or a backlog, which can be begun again.
     Export,
 }
 
@@ -109,20 +109,45 @@ impl Compiled {
 
     /// Runs it into a table with these fields, which have the result's types.
     pub fn table(&self, fields: &[Field], cancel: &AtomicBool) -> Result<(StoredTable, Vec<PipelineReport>)> {
+        self.stored(fields, cancel, |table| table, |pieces, log| pieces.table(fields, cancel, log))
+    }
+
+    /// As [`Self::table`], but the rows need not fit in memory.
+    pub fn add_to(&self, rows: &mut Backlog, cancel: &AtomicBool) -> Result<Vec<PipelineReport>> {
+        let (fields, rows) = (rows.fields().to_vec(), Mutex::new(rows));
+        let add = |table: StoredTable| {
+            let rows = &mut **rows.lock();
+            self.processors.in_pool(|| rows.push(&table))
+        };
+        let in_pieces = |pieces: &Piecewise, log: &Log| {
+            let table = |chunk| self.processors.in_pool(|| Chunk::table(fields.clone(), vec![chunk]));
+            pieces.run(cancel, log, &mut |chunk| add(table(chunk)?)).map(|()| None)
+        };
+        let (whole, pipelines) = self.stored(&fields, cancel, Some, in_pieces)?;
+        whole.map_or(Ok(()), add).map(|()| pipelines)
+    }
+
+    fn stored<T: Send>(
+        &self,
+        fields: &[Field],
+        cancel: &AtomicBool,
+        of_table: fn(StoredTable) -> T,
+        of_pieces: impl FnOnce(&Piecewise, &Log) -> Result<T>,
+    ) -> Result<(T, Vec<PipelineReport>)> {
         self.run(
-            |table| Ok((renamed(table, 0.., fields), vec![on_host(table.rows())])),
+            |table| Ok((of_table(renamed(table, 0.., fields)), vec![on_host(table.rows())])),
             |executable| {
                 let run = executable.run(cancel, Timing::Stages)?;
                 let pipelines = reports(&run);
                 self.processors.in_pool(|| {
                     let (rows, columns) = run.lowered.output.decode(&run.outcome.yields)?;
                     drop(run);
-                    Ok((StoredTable::from_chunks(fields.to_vec(), &[(rows, &columns)])?, pipelines))
+                    Ok((of_table(StoredTable::from_chunks(fields.to_vec(), &[(rows, &columns)])?), pipelines))
                 })
             },
             |pieces| {
                 let log = Log::default();
-                Ok((pieces.table(fields, cancel, &log)?, log.pipelines()))
+                Ok((of_pieces(pieces, &log)?, log.pipelines()))
             },
         )
     }

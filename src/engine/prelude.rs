@@ -8,17 +8,20 @@ use std::time::Instant;
 use yokedb_frontend::{Plan, Recursion};
 use yokedb_ir::column::Table;
 use yokedb_ir::{Error, ErrorKind, Result, Value};
-use yokedb_storage::StoredTable;
+use yokedb_storage::{Backlog, StoredTable};
 
-use super::check_cancelled;
 use super::compiled::{Compiled, Purpose};
 use super::scope::{Origin, Scope};
+use super::{Snapshot, check_cancelled};
 use crate::{Device, PipelineReport};
 
 /// Past these a recursion is taken to be endless.
 const MAX_ROUNDS: u64 = 2_000_000;
 const MAX_KERNEL_ROUNDS: u64 = 100_000;
 const MAX_ROWS: u64 = 250_000_000;
+
+/// The last round and all rows so far may each take this part of the free memory. The rest go to a file.
+const ROUND_SHARE: u64 = 16;
 
 /// Rounds of up to so many rows are watched for a cycle.
 const COMPARED_ROWS: u64 = 1024;
@@ -76,6 +79,9 @@ impl Scope<'_> {
     /// Gives a plan the rows of the recursions that it reads; none, where the statement is not to run.
     pub(super) fn complete_recursions(&self, mut plan: Plan) -> Result<Plan> {
         while let Some(recursion) = plan.next_recursion()? {
+            let Snapshot { config, processors, .. } = self.snapshot;
+            let most_bytes = config.piece_rows.unwrap_or(processors.memory.available() / ROUND_SHARE);
+            let none = Backlog::new(recursion.fields().to_vec(), config.spill_dir(), most_bytes)?;
             let rows = match self.cancel {
                 Some(cancel) => Rounds {
                     scope: self,
@@ -84,11 +90,12 @@ impl Scope<'_> {
                     rounds: 0,
                     kernel_rounds: 0,
                     landmark: Vec::new(),
+                    none,
                 }
                 .all()?,
-                None => self.table_of(&recursion, &[])?,
+                None => none,
             };
-            plan.complete(&recursion, &self.computed(rows));
+            plan.complete(&recursion, &self.remember_rows(&rows)?);
         }
         Ok(plan)
     }
@@ -106,10 +113,6 @@ impl Scope<'_> {
     fn computed(&self, table: StoredTable) -> Arc<dyn Table> {
         self.remember(Arc::new(table), Origin::Constants)
     }
-
-    fn table_of(&self, recursion: &Recursion, rows: &[Vec<Value>]) -> Result<StoredTable> {
-        self.snapshot.processors.in_pool(|| StoredTable::from_rows(recursion.fields().to_vec(), rows))
-    }
 }
 
 struct Rounds<'a> {
@@ -120,20 +123,22 @@ struct Rounds<'a> {
     kernel_rounds: u64,
     /// The rows of an earlier round.
     landmark: Vec<Vec<Value>>,
+    /// No rows. Its copies share a file.
+    none: Backlog,
 }
 
 /// The rows of the last round.
 enum Working {
-    Table(StoredTable),
+    Table(Backlog),
     /// With all rows so far, if repeated ones are dropped.
     Rows(Vec<Vec<Value>>, HashSet<Vec<Value>>),
 }
 
 impl Rounds<'_> {
-    fn all(mut self) -> Result<StoredTable> {
+    fn all(mut self) -> Result<Backlog> {
         let Self { scope, recursion, cancel, .. } = self;
         let domain = recursion.domain.clone().map(|domain| scope.run(domain, cancel)).transpose()?;
-        let mut found = scope.run(recursion.anchor(domain.map(|table| scope.computed(table))), cancel)?;
+        let mut found = self.run(recursion.anchor(domain.map(|table| scope.computed(table))))?;
         let (mut working, mut next_check) = (self.working(found.clone(), &found)?, 1);
         while let Some(last) = working {
             // A LIMIT is tested whenever the rows have doubled. A failure in rows that it would not read is none.
@@ -151,9 +156,24 @@ impl Rounds<'_> {
         Ok(found)
     }
 
+    fn run(&self, plan: Plan) -> Result<Backlog> {
+        check_cancelled(self.cancel)?;
+        self.scope.mark_single_use();
+        let mut rows = self.none.clone();
+        let pipelines = Compiled::new(self.scope, plan, Purpose::Export)?.add_to(&mut rows, self.cancel)?;
+        pipelines.into_iter().for_each(|report| self.scope.prelude.lock().add(report));
+        Ok(rows)
+    }
+
+    fn rows_of(&self, values: &[Vec<Value>]) -> Result<Backlog> {
+        let (mut rows, fields) = (self.none.clone(), self.recursion.fields().to_vec());
+        self.scope.snapshot.processors.in_pool(|| rows.push(&StoredTable::from_rows(fields, values)?))?;
+        Ok(rows)
+    }
+
     /// Runs one round, or several on the host, and adds their rows to those found.
-    fn advance(&mut self, last: Working, found: &mut StoredTable, wanted: u64) -> Result<Option<Working>> {
-        let Self { scope, recursion, cancel, .. } = *self;
+    fn advance(&mut self, last: Working, found: &mut Backlog, wanted: u64) -> Result<Option<Working>> {
+        let Self { scope, recursion, .. } = *self;
         let (new, next) = match last {
             Working::Table(last) => {
                 self.kernel_rounds += 1;
@@ -161,9 +181,8 @@ impl Rounds<'_> {
                 if last.rows() <= COMPARED_ROWS && recursion.repeats_forever() {
                     self.check_progress(&scope.snapshot.processors.in_pool(|| last.to_rows())?)?;
                 }
-                let step = || {
-                    scope.run(recursion.step(self.rounds, scope.computed(last), scope.computed(found.clone())), cancel)
-                };
+                let step =
+                    || self.run(recursion.step(self.rounds, scope.remember_rows(&last)?, scope.remember_rows(found)?));
                 (scope.forgetting(step)?, None)
             }
             Working::Rows(last, seen) => {
@@ -172,11 +191,11 @@ impl Rounds<'_> {
                 let reason = "the host evaluates a recursion of few rows".to_owned();
                 let (device, rows_in, kernel_time) = (Device::Cpu, new.len() as u64, start.elapsed());
                 scope.prelude.lock().add(PipelineReport { device, rows_in, reason, kernel_time });
-                (scope.table_of(recursion, &new)?, Some(next))
+                (self.rows_of(&new)?, Some(next))
             }
         };
         if new.rows() > 0 {
-            *found = scope.snapshot.processors.in_pool(|| found.append(&new))?;
+            scope.snapshot.processors.in_pool(|| found.append(&new))?;
         }
         next.unwrap_or_else(|| self.working(new, found))
     }
@@ -185,7 +204,7 @@ impl Rounds<'_> {
         &mut self,
         mut last: Vec<Vec<Value>>,
         mut seen: HashSet<Vec<Value>>,
-        found: &StoredTable,
+        found: &Backlog,
         wanted: u64,
         new: &mut Vec<Vec<Value>>,
     ) -> Result<Option<Working>> {
@@ -203,15 +222,13 @@ impl Rounds<'_> {
         }
         Ok(match last.is_empty() {
             true => None,
-            false if seen.len() as u64 > MAX_ROUNDS => {
-                Some(Working::Table(self.scope.table_of(self.recursion, &last)?))
-            }
+            false if seen.len() as u64 > MAX_ROUNDS => Some(Working::Table(self.rows_of(&last)?)),
             false => Some(Working::Rows(last, seen)),
         })
     }
 
     /// `gpu` and `hybrid` promise kernels.
-    fn working(&self, new: StoredTable, found: &StoredTable) -> Result<Option<Working>> {
+    fn working(&self, new: Backlog, found: &Backlog) -> Result<Option<Working>> {
         let (snapshot, is_distinct) = (self.scope.snapshot, self.recursion.is_distinct());
         let few = if is_distinct { found.rows() } else { new.rows() } <= HOST_ROWS;
         if new.rows() == 0 {
@@ -229,8 +246,8 @@ impl Rounds<'_> {
         }
     }
 
-    fn has_enough(&self, found: &StoredTable) -> Result<bool> {
-        self.scope.forgetting(|| match self.recursion.demand(self.scope.computed(found.clone())) {
+    fn has_enough(&self, found: &Backlog) -> Result<bool> {
+        self.scope.forgetting(|| match self.recursion.demand(self.scope.remember_rows(found)?) {
             Some((reader, rows)) => Ok(found.rows() >= rows && self.scope.run(reader, self.cancel)?.rows() >= rows),
             None => Ok(false),
         })
@@ -247,7 +264,7 @@ impl Rounds<'_> {
         Ok(())
     }
 
-    fn count_round(&mut self, found: &StoredTable) -> Result<()> {
+    fn count_round(&mut self, found: &Backlog) -> Result<()> {
         self.rounds += 1;
         let counts = [
             (self.rounds, MAX_ROUNDS, "rounds"),

@@ -66,6 +66,11 @@ impl Processors {
         self.in_pool(|| with_deep_stack(pass))
     }
 
+    /// Work that frees and allocates much calls this between its steps.
+    pub(super) fn keep_resident_within_limit(&self) {
+        self.runtime.keep_resident_within(self.memory.limit());
+    }
+
     pub(super) fn threads(&self) -> usize {
         self.pool.threads()
     }

@@ -8,7 +8,7 @@ use yokedb_frontend::{self as frontend, FileRequest, Parsed, Plan, Rewrites, Sta
 use yokedb_ir::column::Table;
 use yokedb_ir::pipeline::{Query, Source};
 use yokedb_ir::{Error, Field, Result};
-use yokedb_storage::{Constraint, FileTable, StoredTable};
+use yokedb_storage::{Backlog, Constraint, FileTable, StoredTable};
 
 use super::Snapshot;
 use super::catalog::Relation;
@@ -24,7 +24,7 @@ pub struct Scope<'a> {
     pub attempt: Attempt,
     /// Every table that the frontend was given.
     tables: Mutex<Vec<(Arc<StoredTable>, Origin)>>,
-    in_place: Mutex<Vec<(Arc<FileTable>, FileRequest)>>,
+    in_place: Mutex<Vec<(Arc<FileTable>, Option<FileRequest>)>>,
     /// The time, once the statement has asked for it.
     now: std::sync::OnceLock<std::time::SystemTime>,
     /// `None` if the statement is only checked or explained, and nothing may run.
@@ -106,9 +106,10 @@ impl<'a> Scope<'a> {
 
     /// Does some work, and then lets go of the tables that it was given.
     pub fn forgetting<T>(&self, work: impl FnOnce() -> T) -> T {
-        let known = self.tables.lock().len();
+        let known = (self.tables.lock().len(), self.in_place.lock().len());
         let done = work();
-        self.tables.lock().truncate(known);
+        self.tables.lock().truncate(known.0);
+        self.in_place.lock().truncate(known.1);
         done
     }
 
@@ -140,6 +141,16 @@ impl<'a> Scope<'a> {
     pub fn remember(&self, table: Arc<StoredTable>, origin: Origin) -> Arc<dyn Table> {
         self.tables.lock().push((table.clone(), origin));
         table
+    }
+
+    /// Rows that the statement has computed, as a table for its plans.
+    pub fn remember_rows(&self, rows: &Backlog) -> Result<Arc<dyn Table>> {
+        if let Some(table) = rows.in_memory() {
+            return Ok(self.remember(Arc::new(table.clone()), Origin::Constants));
+        }
+        let table = Arc::new(rows.in_place()?);
+        self.in_place.lock().push((table.clone(), None));
+        Ok(table)
     }
 }
 
@@ -182,7 +193,7 @@ impl frontend::Catalog for Scope<'_> {
         if let Some((table, _)) = self.tables.lock().iter().find(|(_, known)| *known == origin) {
             return Ok(table.clone());
         }
-        if let Some((files, _)) = self.in_place.lock().iter().find(|(_, known)| known == request) {
+        if let Some((files, _)) = self.in_place.lock().iter().find(|(_, known)| known.as_ref() == Some(request)) {
             return Ok(files.clone());
         }
         let options = self.attempt.options(&request.options, yokedb_ir::Zone::session());
@@ -192,7 +203,7 @@ impl frontend::Catalog for Scope<'_> {
         if files.is_small(config.piece_rows.unwrap_or(SMALL_FILE_ROWS), processors.memory.available() / 32) {
             return Ok(self.remember(Arc::new(files.load()?), origin));
         }
-        self.in_place.lock().push((files.clone(), request.clone()));
+        self.in_place.lock().push((files.clone(), Some(request.clone())));
         Ok(files)
     }
 

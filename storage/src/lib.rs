@@ -34,10 +34,10 @@ pub use encode::take;
 pub use files::open_files;
 #[cfg(test)]
 use files::read_files;
-pub use in_place::{FileScan, FileTable};
+pub use in_place::{Backlog, Check, FileScan, FileTable, NextPiece};
 pub use options::{FileOptions, Session};
 pub use source::{PieceReader, PieceSource};
-pub use spill::{Block, Spill, SpillFile, Spool, partition, sorted};
+pub use spill::{Block, Spill, SpillFile, Spool, Zones, partition, sorted};
 pub use table::StoredTable;
 pub use text::is_late_value;
 pub use tree::SortedKeys;

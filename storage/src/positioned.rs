@@ -3,6 +3,18 @@
 use std::fs::File;
 use std::io;
 
+/// Reads into new memory, which need not be cleared first.
+pub(crate) fn read_new(file: &File, start: u64, len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(len);
+    // What this leaves unread is read below, which also meets any error again.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), start);
+    let done = bytes.len().min(len);
+    bytes.resize(len, 0);
+    read(file, start + done as u64, &mut bytes[done..])?;
+    Ok(bytes)
+}
+
 #[cfg(unix)]
 pub(crate) fn read(file: &File, start: u64, bytes: &mut [u8]) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, bytes, start)

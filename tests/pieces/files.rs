@@ -103,6 +103,25 @@ fn statistics_skip_only_row_groups_without_a_match() {
 }
 
 #[test]
+fn pieces_that_are_read_at_once_keep_their_order_and_meet_the_keys_of_their_range() {
+    let (folder, batch) = (tempfile::tempdir().unwrap(), numbers(600));
+    let file = write(&folder.path().join("t.parquet"), &batch, groups_of(50));
+    let (whole, db) = (database(&[]), database_in_pieces(100, &["SET threads = 8"]));
+    whole.register("t", [batch]).unwrap();
+    let query = |table| {
+        format!(
+            "SELECT id, n FROM {table} LEFT JOIN (SELECT nullif(range * 37 % 401, 74) AS k, range AS n FROM range(60))
+             ON id = k ORDER BY id"
+        )
+    };
+    assert_eq!(text(db.execute(&query(&*file))), text(whole.execute(&query("t"))));
+    let ids = format!("SELECT id FROM {file}");
+    assert_eq!(text(db.execute(&ids)), text(whole.execute("FROM range(600)")));
+    let report = text(db.execute(&format!("EXPLAIN ANALYZE {}", query(&*file))));
+    assert!(report.contains("dealing rows out by their keys\n  59 rows"), "{report}");
+}
+
+#[test]
 fn folders_become_columns_and_prune_files() {
     let folder = tempfile::tempdir().unwrap();
     for path in [
@@ -142,6 +161,18 @@ fn a_limit_stops_before_damage_that_a_whole_scan_meets() {
     let db = database_in_pieces(200, &[]);
     assert_eq!(text(db.execute(&format!("FROM {file} LIMIT 2 OFFSET 3"))), "3, 4");
     assert_eq!(db.execute(&format!("SELECT sum(id) FROM {file}")).unwrap_err().kind(), ErrorKind::Io);
+}
+
+#[test]
+fn a_text_file_that_changes_during_a_scan_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.csv");
+    std::fs::write(&path, format!("s\n{}", format!("{}\n", "x".repeat(99)).repeat(60_000))).unwrap();
+    let db = database_in_pieces(3000, &["SET threads = 1", "SET memory_limit = '16MB'"]);
+    let mut rows = db.execute(&format!("FROM '{}'", path.display())).unwrap();
+    File::options().write(true).open(&path).unwrap().set_len(5_000_002).unwrap();
+    let error = rows.find_map(Result::err).unwrap();
+    assert!(error.kind() == ErrorKind::Io && error.message().contains("has changed"), "{error}");
 }
 
 #[test]

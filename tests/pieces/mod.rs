@@ -1,5 +1,7 @@
 //! Queries that run a piece at a time: their answers, their limits and their faults.
 
+#[cfg(target_os = "linux")]
+mod faults;
 mod files;
 mod streams;
 mod windows;
@@ -16,7 +18,7 @@ const TABLES: [&str; 2] = [
      (range * 7 % 45 - 20) / 4 AS y FROM range(45)",
 ];
 
-const QUERIES: [&str; 17] = [
+const QUERIES: [&str; 19] = [
     "SELECT a.id, b.id FROM a FULL JOIN b ON a.k = b.k AND a.id < b.id",
     "SELECT a.id, count(b.id) FROM a LEFT JOIN b ON a.x > b.y + 5 GROUP BY ALL",
     "SELECT id, k IN (SELECT k FROM b WHERE b.id > a.id + 30) FROM a",
@@ -31,6 +33,8 @@ const QUERIES: [&str; 17] = [
     "SELECT id, rank() OVER (PARTITION BY s ORDER BY y), lag(id) OVER (PARTITION BY k ORDER BY id) FROM b",
     "SELECT s, first(id), last(y), string_agg(k::VARCHAR, '' ORDER BY id) FROM b GROUP BY s",
     "SELECT s, k % 2, count(*) FROM b GROUP BY ROLLUP (s, k % 2)",
+    "WITH RECURSIVE r AS (SELECT id, s FROM a UNION SELECT id // 6, s FROM r) FROM r",
+    "SELECT b.id, a.s FROM b LEFT JOIN (FROM a WHERE id % 4 = 1) a ON a.id = b.id",
     "SELECT s FROM b EXCEPT ALL SELECT s FROM a",
     "SELECT id FROM (FROM b WHERE id % 2 = 1 LIMIT 9 OFFSET 7)",
     "SELECT id FROM (FROM b ORDER BY y DESC LIMIT 2 OFFSET 1)",
@@ -86,6 +90,14 @@ fn groups_beyond_the_gpu_limit_stay_on_the_gpu() {
     assert!(rows.pipelines().iter().all(|pipeline| pipeline.device == Device::Gpu), "{:?}", rows.pipelines());
     assert!(rows.pipelines().len() > 2, "it was one program");
     assert_eq!(text(Ok(rows)), "150000 300000");
+}
+
+#[test]
+fn a_recursion_may_find_more_rows_than_fit() {
+    let db = database(&["SET device = 'cpu'", "SET threads = 2", "SET memory_limit = '8MB'"]);
+    let sql = "WITH RECURSIVE r AS (SELECT 1 AS n, range::HUGEINT << 100 AS x FROM range(100000)
+        UNION ALL SELECT n + 1, x + 1 FROM r WHERE n < 6) SELECT count(*), sum(x % 8) FROM r";
+    assert_eq!(text(db.execute(sql)), "600000 1500000");
 }
 
 #[test]

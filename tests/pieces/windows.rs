@@ -7,7 +7,7 @@ use crate::support::{database, database_in_pieces, has_gpu, text};
 const TABLE: &str = "CREATE TABLE t AS SELECT range AS id, range // 19 AS p, nullif(range * 7 % 22 // 3, 2) AS k,
     if(range BETWEEN 5 AND 12, NULL, range * 5 % 11 - 3) AS x, nullif('n' || range * 3 % 7, 'n4') AS s FROM range(22)";
 
-const CALLS: [&str; 10] = [
+const CALLS: [&str; 11] = [
     "row_number() OVER (ORDER BY k, id), dense_rank() OVER (ORDER BY k), cume_dist() OVER (ORDER BY k)",
     "lag(s, x, 'none') OVER w, lead(x, 2 IGNORE NULLS) OVER w",
     "sum(x) OVER (ORDER BY k DESC RANGE BETWEEN 3 PRECEDING AND 1 FOLLOWING EXCLUDE GROUP)",
@@ -16,16 +16,19 @@ const CALLS: [&str; 10] = [
     "string_agg(s, '-') OVER (w ROWS BETWEEN 13 PRECEDING AND 1 PRECEDING), list(x) OVER w",
     "count(DISTINCT s) OVER (ORDER BY id ROWS 20 PRECEDING)",
     "quantile_disc(x, 0.5) OVER (ORDER BY id)",
+    "mad(x) OVER v, mode(s) OVER v, list(DISTINCT x ORDER BY x) OVER v, max(x, 2) OVER v",
     "sum(x) OVER (), product(id + 0.5) FILTER (id % 5 = 0) OVER ()",
     "sum(x) OVER (ROWS 1 PRECEDING)",
 ];
+
+const MOVING: &str = "v AS (ORDER BY k GROUPS BETWEEN 2 PRECEDING AND 1 PRECEDING)";
 
 #[test]
 fn stretches_give_the_answer_of_one_program() {
     let setup = ["SET device = 'cpu'", "SET threads = 1", TABLE];
     let (whole, cut) = (database(&setup), database_in_pieces(6, &setup));
     for calls in CALLS {
-        let sql = format!("SELECT id, {calls} FROM t WINDOW w AS (PARTITION BY p ORDER BY id)");
+        let sql = format!("SELECT id, {calls} FROM t WINDOW w AS (PARTITION BY p ORDER BY id), {MOVING}");
         assert_eq!(sorted(&cut, &sql), sorted(&whole, &sql), "{sql}");
     }
 }

@@ -71,10 +71,11 @@ pub enum WindowFunction {
     Concatenate(Arc<str>),
     /// Only what a loop or a sweep evaluates may depend on it.
     Variable(Variable),
-    /// `[condition](count)`: the least [index](Variable::Index) below the count for which the condition is true in the
-    /// current row, or else the count. Once true it must stay so.
+    /// `[condition](count, spans)`: the least [index](Variable::Index) below the count for which the condition is true in the
+    /// current row, or else the count. Once true it must stay so. It reads no rows but those of the spans.
     Bisect,
-    /// `[text](count)`: as `Concatenate`, of the current row's text for each [index](Variable::Index) below the count.
+    /// `[text](count, spans)`: as `Concatenate`, of the current row's text for each [index](Variable::Index) below the
+    /// count. It reads no rows but those of the spans.
     Join(Arc<str>),
     /// `[keys](result, spans)`: the result, computed beside a *tally* of the keys in the rows of the spans, which are
     /// in order and apart. With `steady`, it is quickest to take the rows in order, as their spans seldom move back.

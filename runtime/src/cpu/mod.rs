@@ -26,7 +26,7 @@ use arena::Arena;
 
 pub struct Cpu {
     pool: Arc<Pools>,
-    arena: Arc<Arena>,
+    pub arena: Arc<Arena>,
     kernels: Cache<KernelKey, NativeKernel>,
     /// They copy for the thread that feeds the GPU, while the pool is busy.
     pub copiers: Helpers,

@@ -9,7 +9,9 @@ use crate::engine::Snapshot;
 
 /// Beyond these, larger pieces are no faster, and only delay the first rows.
 const MAX_PIECE_BYTES: u64 = 512 << 20;
-const ROWS_PER_THREAD: u64 = 1 << 18;
+const ROWS_PER_THREAD: u64 = 1 << 17;
+/// With this many threads, and memory to spare, a file has this many readers.
+const READERS: [(usize, usize); 2] = [(8, 3), (3, 2)];
 const MIN_ROWS: u64 = 1 << 20;
 const GPU_ROWS: u64 = 1 << 22;
 /// Well within what a table may have.
@@ -97,13 +99,17 @@ pub struct Budget {
     pub tables: Size,
     pub waiting_bytes: u64,
     pub partitions: usize,
+    /// How many pieces of a file may be read at once.
+    pub readers: usize,
 }
 
 impl Budget {
     pub fn new(Snapshot { config, processors, .. }: &Snapshot) -> Result<Self> {
         let free = processors.memory.available();
         let (mut piece_bytes, mut table_bytes) = ((free / 16).min(MAX_PIECE_BYTES), free / 4);
-        let mut usual_rows = MIN_ROWS.max(ROWS_PER_THREAD * processors.in_pool(rayon::current_num_threads) as u64);
+        let threads = processors.threads();
+        let mut usual_rows = MIN_ROWS.max(ROWS_PER_THREAD * threads as u64);
+        let readers = READERS.into_iter().find(|&(least, _)| threads >= least && piece_bytes >= MAX_PIECE_BYTES / 2);
         if config.device == Device::Gpu {
             let gpu = processors.runtime.gpu()?;
             let room = gpu.memory.limit().min(2 * BINDINGS_PER_TABLE * gpu.limits.page_bytes);
@@ -113,6 +119,7 @@ impl Budget {
         let mut budget = Self {
             piece: Size { rows: MAX_ROWS, bytes: piece_bytes.max(MIN_BYTES) },
             usual_rows,
+            readers: readers.map_or(1, |(_, readers)| readers),
             tables: Size { rows: MAX_ROWS, bytes: table_bytes.max(4 * MIN_BYTES) },
             waiting_bytes: free / 4,
             partitions: (piece_bytes / BLOCK_BYTES).clamp(*PARTITIONS.start(), *PARTITIONS.end()) as usize,

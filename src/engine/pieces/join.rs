@@ -1,15 +1,20 @@
 //! Joins: against one table if that fits, else partition by partition, and block by block where keys cannot spread.
 
+use std::time::Instant;
+
 use yokedb_frontend::cut::{Blockwise, Input, Join, Operator};
 use yokedb_ir::column::Encoding;
 use yokedb_ir::{ColumnId, Comparison, DataType, Error, Expr, ExprKind, Result, Value};
-use yokedb_storage::{Chunk, Spool};
+use yokedb_storage::{Chunk, Spool, Zones};
 
 use super::budget::{Size, Use};
 use super::gather::{Gathered, Shape};
+use super::log::HostWork;
 use super::scan::Pace;
 use super::{Demand, Execution, Flow, Sink, Task};
 
+/// A table with this many times fewer rows than a piece costs little to build again.
+const SMALL_TABLE: u64 = 32;
 const BUILT: &str = "built rows";
 const PROBING: &str = "probing rows";
 
@@ -41,10 +46,18 @@ impl Execution<'_> {
         let partitions = match gathered {
             Gathered::Whole(chunks) => {
                 let table = self.input(BUILT, chunks, build.columns)?;
-                let size = Size::of_chunk(&Chunk::of_table(&*table.table, 0..build.columns.len())?);
-                demand.built = demand.built + built(join, size);
+                let rows = Chunk::of_table(&*table.table, 0..build.columns.len())?;
+                let mut size = built(join, Size::of_chunk(&rows));
+                let nearby = self.nearby(join, rows)?;
+                if nearby.is_some() {
+                    size.rows = 0;
+                }
+                demand.built = demand.built + size;
                 demand.tests.extend(key_ranges(join, &table)?);
-                return self.tasks(&join.probe.input, demand, &mut |task| sink(task.joined(&join.layer, &table)));
+                return self.tasks(&join.probe.input, demand, &mut |task| {
+                    let own = nearby.as_ref().map(|(key, zones)| self.table_near(&task, *key, zones, build.columns));
+                    sink(task.joined(&join.layer, own.transpose()?.flatten().as_ref().unwrap_or(&table)))
+                });
             }
             Gathered::Partitions(partitions) => partitions,
         };
@@ -70,6 +83,26 @@ impl Execution<'_> {
                 sink(Task::new(PROBING, piece, probe.columns).joined(&join.layer, &table))
             })
         })
+    }
+
+    /// A key by which each probing piece can pick the few built rows that it may match, if the table is worth that.
+    fn nearby(&self, join: &Join, rows: Chunk) -> Result<Option<(ColumnId, Zones)>> {
+        if rows.rows * SMALL_TABLE < self.budget.usual_rows.min(self.budget.piece.rows) {
+            return Ok(None);
+        }
+        let mut keys = join.probe.keys.iter().map(|&at| join.probe.input.columns[at]).zip(&join.build.keys);
+        let Some((key, &at)) = keys.find(|&(key, _)| self.is_clustered(&join.probe.input, key)) else {
+            return Ok(None);
+        };
+        self.in_pool(|| Ok(Zones::new(rows, at).map(|zones| (key, zones))))
+    }
+
+    fn table_near(&self, task: &Task, key: ColumnId, zones: &Zones, columns: &[ColumnId]) -> Result<Option<Input>> {
+        let Some(values) = task.source_column(key) else { return Ok(None) };
+        let start = Instant::now();
+        let Some(rows) = self.in_pool(|| zones.near(values))? else { return Ok(None) };
+        self.log.add_host(HostWork::Partitioning, rows.rows, start.elapsed());
+        self.input(BUILT, vec![rows], columns).map(Some)
     }
 
     /// Joins one piece with more rows than a table can have.

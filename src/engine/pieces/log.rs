@@ -35,7 +35,7 @@ impl HostWork {
     fn name(self) -> &'static str {
         match self {
             Self::Reading => "reading pieces",
-            Self::Partitioning => "hashing rows into partitions",
+            Self::Partitioning => "dealing rows out by their keys",
             Self::Copying => "copying and keeping rows",
             Self::Routing => "routing rows among a window's stretches",
         }

@@ -11,6 +11,7 @@ mod join;
 mod large_sort;
 mod log;
 mod progress;
+mod read_ahead;
 mod scan;
 mod sort;
 mod stream;
@@ -192,6 +193,7 @@ impl Execution<'_> {
 
     /// As [`Self::in_pool`], for work on so many rows that the log is to show.
     fn on_host<T: Send>(&self, kind: HostWork, rows: u64, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.query.snapshot.processors.keep_resident_within_limit();
         let start = Instant::now();
         self.in_pool(work).inspect(|_| self.log.add_host(kind, rows, start.elapsed()))
     }

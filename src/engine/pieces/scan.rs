@@ -1,30 +1,24 @@
 //! The sources of pieces: stored tables, files, ranges, and rows that an earlier step kept.
 
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::sync::Arc;
 
 use rayon::prelude::*;
-use yokedb_frontend::cut::{self, Scan, Source};
-use yokedb_ir::column::Bounds;
-use yokedb_ir::{ColumnId, Error, Result, Warnings};
-use yokedb_storage::{Chunk, FileTable, Spool};
+use yokedb_frontend::cut::{self, Kind, Operator, Scan, Source};
+use yokedb_ir::column::{Bounds, Table};
+use yokedb_ir::{ColumnId, Result};
+use yokedb_storage::{Check, Chunk, FileTable, Spool};
 
 use super::budget::Size;
 use super::log::HostWork;
 use super::progress::Scanning;
 use super::{Demand, Execution, Flow, Sink, Task};
-use crate::engine::{check_cancelled, guarded};
 
 /// A join's table is built again for each piece, so a piece should have this many times its rows.
 const PROBES_PER_ENTRY: u64 = 8;
 /// Pieces that start small grow by this factor.
 const GROWTH: u64 = 4;
 const MIN_FIRST_ROWS: u64 = 2048;
-
-/// Says why reading must stop, if it must.
-type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 /// The sizes of a source's pieces, one after another.
 #[derive(Clone, Copy)]
@@ -38,11 +32,11 @@ impl Pace {
         Self { rows: size.rows, most: size }
     }
 
-    fn is_starting(self) -> bool {
+    pub fn is_starting(self) -> bool {
         self.rows < self.most.rows
     }
 
-    fn next(&mut self) -> Size {
+    pub fn next(&mut self) -> Size {
         let size = Size { rows: self.rows, ..self.most };
         self.rows = self.most.rows.min(self.rows.saturating_mul(GROWTH));
         size
@@ -75,13 +69,10 @@ impl Execution<'_> {
             sink(Task::new(&scan.name, chunk, &ids)).map(|()| scanning.advance(rows))
         };
         match &scan.source {
-            Source::Table(table) => {
-                let same = |files: &&Arc<FileTable>| std::ptr::addr_eq(Arc::as_ptr(files), Arc::as_ptr(table));
-                match self.query.files.iter().find(same) {
-                    Some(files) => self.scan_files(files, scan, demand, take),
-                    None => self.slices(&self.in_pool(|| Chunk::of_table(&**table, positions))?, pace, take),
-                }
-            }
+            Source::Table(table) => match self.files_of(table) {
+                Some(files) => self.scan_files(files, scan, demand, take),
+                None => self.slices(&self.in_pool(|| Chunk::of_table(&**table, positions))?, pace, take),
+            },
             &Source::Range { start, step, count } => {
                 let mut done = 0;
                 let next = |size: Size, _: Check| {
@@ -110,7 +101,29 @@ impl Execution<'_> {
         };
         let mut reader = files.scan(&Vec::from_iter(scan.columns.iter().map(|&(_, at)| at)), &may_match)?;
         self.log.add_scan(&scan.name, reader.parts());
-        self.read_ahead(self.pace(demand), |size, check| reader.next(size.rows, size.bytes, check), take)
+        let pace = self.pace(demand);
+        // Larger pieces are large to spare their joins, and one of them has work enough for all threads.
+        let readers = if pace.most.rows > self.budget.usual_rows { 1 } else { self.budget.readers };
+        self.read_with(readers, pace, |size, check| reader.claim(size.rows, size.bytes, check), take)
+    }
+
+    fn files_of(&self, table: &Arc<dyn Table>) -> Option<&Arc<FileTable>> {
+        self.query.files.iter().find(|files| std::ptr::addr_eq(Arc::as_ptr(files), Arc::as_ptr(table)))
+    }
+
+    /// Whether each piece of an operator's tasks is likely to have a narrow part of a column's range.
+    pub(super) fn is_clustered(&self, operator: &Operator, column: ColumnId) -> bool {
+        match &operator.kind {
+            Kind::Map { input, .. } => self.is_clustered(input, column),
+            Kind::Join(join) => self.is_clustered(&join.probe.input, column),
+            Kind::Scan(Scan { source: Source::Table(table), columns, .. }) => {
+                columns.iter().filter(|&&(id, _)| id == column).any(|&(_, at)| match self.files_of(table) {
+                    Some(files) => files.is_clustered(at),
+                    None => self.in_pool(|| table.column(at)).is_ok_and(|column| column.sorted),
+                })
+            }
+            _ => false,
+        }
     }
 
     /// Computes them for their first reader, and forgets them for their last.
@@ -189,46 +202,5 @@ impl Execution<'_> {
         let (types, rows) = (self.cut.types(columns), spool.rows());
         let read = || spool.into_blocks().into_par_iter().map(|block| block.read(&types)).collect();
         self.on_host(HostWork::Reading, rows, read)
-    }
-
-    /// Makes each piece on the pool while the one before it is being used, unless that one may well be the last.
-    fn read_ahead(
-        &self,
-        mut pace: Pace,
-        mut next: impl FnMut(Size, Check) -> Result<Option<Chunk>> + Send,
-        take: Sink<Chunk>,
-    ) -> Flow {
-        let (processors, cancel, unwanted) = (&*self.query.snapshot.processors, self.cancel, AtomicBool::new(false));
-        let check = || check_cancelled(cancel).and_then(|()| check_cancelled(&unwanted));
-        let log = self.log;
-        let mut read = |size| {
-            let start = Instant::now();
-            let piece = check().and_then(|()| processors.in_pool(|| next(size, &check)))?;
-            log.add_host(HostWork::Reading, piece.as_ref().map_or(0, |piece| piece.rows), start.elapsed());
-            Ok(piece)
-        };
-        while pace.is_starting() {
-            let Some(chunk) = read(pace.next())? else { return Ok(()) };
-            take(chunk)?;
-        }
-        let (warnings, statement) = (Warnings::current(), yokedb_ir::Cancel::current());
-        std::thread::scope(|scope| {
-            let (sender, pieces) = mpsc::sync_channel(0);
-            let reader = move || {
-                while let Some(piece) = warnings.during(|| guarded(|| read(pace.most))).transpose() {
-                    let has_failed = piece.is_err();
-                    if sender.send(piece).is_err() || has_failed {
-                        break;
-                    }
-                }
-            };
-            let thread = std::thread::Builder::new()
-                .name("yokedb-read".to_owned())
-                .spawn_scoped(scope, move || statement.during(reader));
-            thread.map_err(|cause| Error::resource(format!("cannot start a thread: {cause}")))?;
-            let outcome = pieces.iter().try_for_each(|piece| take(piece?));
-            unwanted.store(true, Ordering::Relaxed);
-            outcome
-        })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use yokedb_codegen::lower::Placement;
 use yokedb_frontend::Plan;
 use yokedb_frontend::cut::{Input, Layer};
+use yokedb_ir::column::Column;
 use yokedb_ir::pipeline::{Order, Sink as PipelineSink};
 use yokedb_ir::{ColumnId, Error, Result};
 use yokedb_runtime::Timing;
@@ -71,6 +72,11 @@ impl Task {
     pub fn joined(mut self, layer: &Layer, built: &Input) -> Self {
         self.layers.push((layer.clone(), Some(built.clone())));
         self
+    }
+
+    /// The values of a column in its piece. Its layers can only drop or repeat them.
+    pub fn source_column(&self, id: ColumnId) -> Option<&Column> {
+        self.columns.iter().position(|&own| own == id).map(|at| &*self.chunk.columns[at])
     }
 
     pub fn has_layers(&self) -> bool {
@@ -218,6 +224,7 @@ impl Execution<'_> {
 
     fn run_plan_on(&self, plan: &Plan, ordered: bool, placement: Option<Placement>) -> Result<Chunk> {
         let snapshot = &self.query.snapshot;
+        snapshot.processors.keep_resident_within_limit();
         let mut query = Scope::new(snapshot).split(plan)?;
         if let Some(PipelineSink::Collect(collect)) = query.pipelines.last_mut().map(|last| &mut last.sink)
             && matches!(collect.order, Order::Source)

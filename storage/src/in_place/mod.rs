@@ -1,6 +1,7 @@
 //! Files as a table that is never loaded. The planner sees counts and samples, and a scan reads a piece at a time.
 
 mod added;
+mod backlog;
 mod sample;
 mod scan;
 
@@ -11,8 +12,9 @@ use yokedb_ir::column::{Bounds, Column, Table};
 use yokedb_ir::{Error, Field, Result};
 
 pub(crate) use self::added::Added;
+pub use self::backlog::Backlog;
 use self::sample::Sample;
-pub use self::scan::FileScan;
+pub use self::scan::{Check, FileScan, NextPiece};
 use crate::parquet::{Group, ParquetFiles};
 use crate::slot::Slot;
 use crate::{PieceSource, StoredTable, encode};
@@ -113,6 +115,19 @@ impl FileTable {
             None => table.column(readable.partition_point(|&other| other < at)).map(Slot::shared),
         };
         StoredTable::new(self.fields.clone(), table.rows(), all.map(slot).collect::<Result<_>>()?)
+    }
+
+    /// Whether a column's integers rise or fall along the files, as far as the footers tell.
+    pub fn is_clustered(&self, column: usize) -> bool {
+        let ends = |part| {
+            let Bounds { min, max, .. } = self.bounds(part, column);
+            Some((min?.as_int()? as f64, max?.as_int()? as f64))
+        };
+        let Some(ends) = self.parts().into_iter().map(ends).collect::<Option<Vec<_>>>() else { return false };
+        let (min, max) = ends.iter().fold((f64::MAX, f64::MIN), |all, own| (all.0.min(own.0), all.1.max(own.1)));
+        // The way along each part and on to the next goes over the whole range only a few times.
+        let way: f64 = ends.windows(2).map(|pair| pair[0].1.max(pair[1].1) - pair[0].0.min(pair[1].0)).sum();
+        ends.len() > 1 && way <= 4.0 * (max - min) && ends.iter().all(|own| own.1 - own.0 < (max - min) / 2.0)
     }
 
     /// Whether its types were detected from a sample, which later rows may belie.

@@ -2,6 +2,7 @@
 //!
 //! A dictionary is narrowed once, so a row costs only the unpacking of its code and one look-up of a few bytes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
@@ -251,15 +252,17 @@ fn take(data: &mut Bytes, len: usize) -> Outcome<Bytes> {
 
 /// Takes `count` values from the front of `data`, for the rows that are not NULL.
 fn plain(form: Form, ty: DataType, data: &mut Bytes, count: usize, nulls: Option<&NullBuffer>) -> Outcome<Column> {
-    fn numbers<T: Pod + Default>(data: &mut Bytes, count: usize, nulls: Option<&NullBuffer>) -> Outcome<Vec<T>> {
-        let bytes = take(data, count * size_of::<T>())?;
-        Ok(spread(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect(), nulls))
+    fn numbers<'a, T: Pod + Default>(bytes: &'a [u8], nulls: Option<&NullBuffer>) -> Cow<'a, [T]> {
+        match bytemuck::try_cast_slice(bytes) {
+            Ok(aligned) if nulls.is_none() => Cow::Borrowed(aligned),
+            _ => spread(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect(), nulls).into(),
+        }
     }
     Ok(match form {
-        Form::I32 => encode::ints(ty, 0, &numbers::<i32>(data, count, nulls)?, nulls)?,
-        Form::I64 => encode::ints(ty, 0, &numbers::<i64>(data, count, nulls)?, nulls)?,
-        Form::F32 => encode::floats(ty, &numbers::<u32>(data, count, nulls)?, nulls)?,
-        Form::F64 => encode::floats(ty, &numbers::<u64>(data, count, nulls)?, nulls)?,
+        Form::I32 => encode::ints(ty, 0, &numbers::<i32>(&take(data, count * 4)?, nulls), nulls)?,
+        Form::I64 => encode::ints(ty, 0, &numbers::<i64>(&take(data, count * 8)?, nulls), nulls)?,
+        Form::F32 => encode::floats(ty, &numbers::<u32>(&take(data, count * 4)?, nulls), nulls)?,
+        Form::F64 => encode::floats(ty, &numbers::<u64>(&take(data, count * 8)?, nulls), nulls)?,
         Form::Text => {
             let (texts, len_bytes) = texts(data, count)?;
             let texts = spread(texts, nulls);
@@ -304,9 +307,13 @@ fn spread<T: Copy + Default>(values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<
 fn look_up<T: Pod>(entries: &HostBuffer, codes: &[u32]) -> Outcome<HostBuffer> {
     let entries = entries.as_slice::<T>();
     let mut values = HostBufferMut::zeroed(codes.len() * size_of::<T>())?;
-    for (value, &code) in values.as_mut_slice::<T>().iter_mut().zip(codes) {
-        let Some(&entry) = entries.get(code as usize) else { return Err(BAD_CODE.into()) };
-        *value = entry;
-    }
+    let fill = |values: &mut [T], codes: &[u32]| {
+        values.iter_mut().zip(codes).try_for_each(|(value, &code)| entries.get(code as usize).map(|&it| *value = it))
+    };
+    // A loop that can stop is unrolled only if its length is a constant.
+    let ((groups, rest), (coded, last_codes)) =
+        (values.as_mut_slice::<T>().as_chunks_mut::<8>(), codes.as_chunks::<8>());
+    let filled = groups.iter_mut().zip(coded).try_for_each(|(group, codes)| fill(group, codes));
+    filled.and_then(|()| fill(rest, last_codes)).ok_or(BAD_CODE)?;
     Ok(values.freeze())
 }

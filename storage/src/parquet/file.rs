@@ -112,9 +112,7 @@ impl ChunkReader for OpenFile {
         if start.saturating_add(len as u64) > self.len() {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
-        let mut bytes = vec![0; len];
-        positioned::read(&self.file, start, &mut bytes)?;
-        Ok(bytes.into())
+        Ok(positioned::read_new(&self.file, start, len)?.into())
     }
 }
 

@@ -42,6 +42,10 @@ impl SpillFile {
         Ok(start)
     }
 
+    pub(super) fn read(&self, start: u64, len: usize) -> Result<Vec<u8>> {
+        positioned::read_new(&self.file, start, len).map_err(|cause| failure("read", &self.folder, &cause))
+    }
+
     pub fn read_at(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
         positioned::read(&self.file, start, bytes).map_err(|cause| failure("read", &self.folder, &cause))
     }

@@ -5,6 +5,7 @@ mod direct;
 mod file;
 mod partition;
 pub mod sorted;
+mod zones;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use yokedb_ir::Result;
 
 pub use self::file::SpillFile;
 pub use self::partition::partition;
+pub use self::zones::Zones;
 use crate::Chunk;
 
 /// Where one query's chunks go.
@@ -93,6 +95,11 @@ impl Spool {
         Ok(())
     }
 
+    /// An empty one that shares its file.
+    pub(crate) fn sibling(&self) -> Self {
+        Self { store: self.store.clone(), blocks: Vec::new(), rows: 0, bytes: 0 }
+    }
+
     /// Adds another's chunks after its own.
     pub fn append(&mut self, other: Self) {
         self.extend(other.blocks);
@@ -141,11 +148,7 @@ impl Block {
     pub fn read(&self, types: &[yokedb_ir::DataType]) -> Result<Chunk> {
         match &self.place {
             Place::Memory(chunk, _) => Ok(chunk.clone()),
-            Place::File(file, start) => {
-                let mut encoded = vec![0; self.bytes as usize];
-                file.read_at(*start, &mut encoded)?;
-                block::decode(&encoded, self.rows, types)
-            }
+            Place::File(file, start) => block::decode(&file.read(*start, self.bytes as usize)?, self.rows, types),
         }
     }
 }

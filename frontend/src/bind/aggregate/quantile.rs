@@ -153,7 +153,7 @@ fn middle_distances(frame: &Frame, x: &Term, order: &[SortKey], offset: &dyn Fn(
     let distance = |count: Term| nth(count).apply("abs");
     let count = frame.count(&exists);
     let length = sheet.named((&count + 1).with("//", 2));
-    let start = sheet.bisect(&count - &length, |start| nth(start.clone()).apply("-").le(nth(start + &length)));
+    let start = sheet.bisect(frame, &count - &length, |start| nth(start.clone()).apply("-").le(nth(start + &length)));
     let end = sheet.named(&start + &length);
     let lesser = sheet.named(distance(start.clone()).with("greatest", distance(&end - 1)));
     let greater = distance(start - 1).with("least", distance(end)).unless((count % 2).eq(1), &lesser);

@@ -143,7 +143,7 @@ impl<'a, 's> Frame<'a, 's> {
             _ => {
                 let each = sheet.fetch(&text, self.nth(&exists, keys, sheet.variable(Variable::Index)));
                 let count = most.map_or(count.clone(), |most| count.with("least", most));
-                sheet.call(WindowFunction::Join(separator), &[each], &[count])
+                sheet.call(WindowFunction::Join(separator), &[each], &self.with_spans([count]))
             }
         };
         joined.only_if(count.gt(0))

@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use yokedb_ir::pipeline::{Marked, Variable, WindowCall, WindowFunction};
 use yokedb_ir::{ColumnId, DataType, Expr, Result};
 
+use super::Frame;
 use crate::bind::term::Term;
 use crate::plan::expr::{is_constant, substitute};
 use crate::plan::{Context, Node, Origin, SortKey, Substitution, Window};
@@ -175,8 +176,9 @@ impl Sheet<'_> {
     }
 
     /// The least number below `count` for which a condition is true, as it is for all greater ones; or else `count`.
-    pub fn bisect(&self, count: Term, condition: impl FnOnce(Term) -> Term) -> Term {
-        self.call(WindowFunction::Bisect, &[condition(self.variable(Variable::Index))], &[count])
+    /// The condition reads only the rows of the frame.
+    pub fn bisect(&self, frame: &Frame, count: Term, condition: impl FnOnce(Term) -> Term) -> Term {
+        self.call(WindowFunction::Bisect, &[condition(self.variable(Variable::Index))], &frame.with_spans([count]))
     }
 
     pub fn fetch(&self, value: &Term, position: Term) -> Term {

@@ -9,9 +9,10 @@ use yokedb_ir::{ColumnId, DataType, Expr, Field, Result};
 
 use crate::bind::term::Term;
 use crate::cut::{Pass, cut_owned};
+use crate::plan::expr::columns_of;
 use crate::plan::{Context, Node, Origin, Plan, ScanSource, SortKey, Window};
 
-/// Gives a row for each row of a table that fits in memory. Its window calls see that table as one sorted partition.
+/// Gives a row for each row of a table that fits in memory. Its window calls see that table in its order.
 pub struct Formula {
     draft: Draft,
     outputs: Vec<Expr>,
@@ -21,10 +22,23 @@ pub struct Formula {
 struct Draft {
     context: Context,
     inputs: Vec<ColumnId>,
+    partition: Vec<Expr>,
+    order: Vec<SortKey>,
     calls: Vec<WindowCall>,
 }
 
 impl Formula {
+    /// One call of a window, for rows that are sorted as it sorts them. It reads the columns beside it.
+    pub(super) fn of_call(window: &Window, output: ColumnId, context: &Context) -> (Self, Vec<ColumnId>) {
+        let mut window = window.clone();
+        window.prune(&mut [output].into());
+        let outputs = window.calls.iter().map(|call| call.output).collect();
+        let inputs = Vec::from_iter(&columns_of(window.exprs()) - &outputs);
+        let Window { partition, order, calls, .. } = window;
+        let draft = Draft { context: context.clone(), inputs: inputs.clone(), partition, order, calls };
+        (Self { draft, outputs: vec![context.expr(output)] }, inputs)
+    }
+
     /// Those of the table that it reads.
     pub fn fields(&self) -> Vec<Field> {
         fields(self.draft.inputs.iter().map(|&id| self.draft.context.ty(id)))
@@ -42,17 +56,17 @@ impl Formula {
     }
 
     pub fn plan(&self, name: &str, table: Arc<dyn Table>) -> Plan {
-        self.draft.clone().plan(ScanSource::Table { name: name.to_owned(), table }, Vec::new(), self.outputs.clone())
+        self.draft.clone().plan(ScanSource::Table { name: name.to_owned(), table }, self.outputs.clone())
     }
 }
 
 impl Draft {
-    fn plan(self, source: ScanSource, order: Vec<SortKey>, outputs: Vec<Expr>) -> Plan {
-        let Self { context, inputs, calls } = self;
+    fn plan(self, source: ScanSource, outputs: Vec<Expr>) -> Plan {
+        let Self { context, inputs, partition, order, calls } = self;
         let input = Node::scan(source, inputs.into_iter().zip(0..).collect());
         let root = match calls.is_empty() {
             true => input.sort(order, 0, None),
-            false => Node::Window(Box::new(Window { input, partition: Vec::new(), order, calls })),
+            false => Node::Window(Box::new(Window { input, partition, order, calls })),
         };
         Plan { root, fields: fields(outputs.iter().map(|output| output.ty)), outputs, context }
     }
@@ -103,10 +117,10 @@ impl Writer {
 
     /// As a formula, but for any number of rows. Its calls see them in `order`, and it then sorts them by `finally`.
     pub fn pass(self, order: Vec<SortKey>, finally: Vec<SortKey>, outputs: Vec<Term>) -> Result<Pass> {
-        let mut draft = self.0.into_inner();
+        let mut draft = Draft { order, ..self.0.into_inner() };
         let stand_in = Node::scan(ScanSource::Range { start: 0, step: 1, count: 2 }, Vec::new());
         let given = draft.context.add_shared(stand_in, draft.inputs.clone());
-        let mut plan = draft.plan(ScanSource::Shared(given), order, Term::all(outputs)?);
+        let mut plan = draft.plan(ScanSource::Shared(given), Term::all(outputs)?);
         plan.root = plan.root.sort(finally, 0, None);
         Ok(Pass { cut: cut_owned(plan), given: given.0 })
     }

@@ -15,7 +15,7 @@ use self::formula::Writer;
 use super::{Cut, Pass, Whole};
 use crate::bind::term::Term;
 use crate::plan::expr::{columns_of, is_constant, substituted};
-use crate::plan::{Node, SortKey, Substitution, Window};
+use crate::plan::{ColumnSet, Context, Node, SortKey, Substitution, Window};
 
 pub struct Stretched {
     /// Sorts the input, unless the window has no keys.
@@ -75,6 +75,9 @@ pub enum Method {
         nth: Formula,
         count_below: Box<Formula>,
     },
+    /// A loop over a frame, whose spans are the arguments. This computes it for any consecutive rows, and is right
+    /// where those hold all of the frame.
+    WithinFrame(Computed),
 }
 
 impl Whole {
@@ -85,10 +88,17 @@ impl Whole {
 }
 
 impl Cut {
-    pub fn in_stretches(&self, whole: &Whole) -> Result<Stretched> {
+    pub fn in_stretches(&self, whole: &Whole, columns: &[ColumnId]) -> Result<Stretched> {
         let Node::Window(window) = &*whole.layer.0 else { return Err(Error::internal("a window has no calls")) };
-        let mut planner = Planner { window, kept: Vec::new(), known: Vec::new() };
-        let calls = window.calls.iter().map(|call| planner.call(call)).collect::<Result<_>>()?;
+        let mut needed: ColumnSet = columns.iter().copied().collect();
+        for call in window.calls.iter().rev() {
+            if needed.contains(&call.output) {
+                needed.extend(frame_of_loop(call).map_or_else(|| columns_of(call.exprs()), columns_of));
+            }
+        }
+        let mut planner = Planner { window, context: &self.context, kept: Vec::new(), known: Vec::new() };
+        let calls = window.calls.iter().filter(|call| needed.contains(&call.output));
+        let calls = calls.map(|call| planner.call(call)).collect::<Result<_>>()?;
         Ok(Stretched { sort: self.sort_for(window, &whole.input.input.columns)?, kept: planner.kept, calls })
     }
 
@@ -103,8 +113,15 @@ impl Cut {
     }
 }
 
+fn frame_of_loop(call: &WindowCall) -> Option<&[Expr]> {
+    let is_loop =
+        matches!(call.function, WindowFunction::Bisect | WindowFunction::Join(_) | WindowFunction::Sweep { .. });
+    is_loop.then(|| &call.arguments[1..])
+}
+
 struct Planner<'a> {
     window: &'a Window,
+    context: &'a Context,
     kept: Vec<Kept>,
     /// What each of those is for: the values, and the function that needs more than the values themselves.
     known: Vec<(Vec<Expr>, Option<WindowFunction>)>,
@@ -134,11 +151,19 @@ impl Planner<'_> {
                 nth: ranked(call, nth_least)?,
                 count_below: ranked(call, count_below)?.into(),
             },
+            WindowFunction::Bisect | WindowFunction::Join(_) | WindowFunction::Sweep { .. } => {
+                let (formula, reads) = Formula::of_call(self.window, call.output, self.context);
+                Method::WithinFrame(Computed { reads, formula })
+            }
+            WindowFunction::Variable(_) | WindowFunction::Tallied(_) | WindowFunction::NthTallied => {
+                return Err(Error::internal(format!("`{}` is outside its loop", call.function)));
+            }
         };
-        let arguments = computed(&call.arguments, |writer, arguments| match call.function {
-            WindowFunction::Require(_) => vec![writer.call(call.function.clone(), &[], &arguments)],
-            _ => arguments,
-        });
+        let arguments =
+            computed(frame_of_loop(call).unwrap_or(&call.arguments), |writer, arguments| match call.function {
+                WindowFunction::Require(_) => vec![writer.call(call.function.clone(), &[], &arguments)],
+                _ => arguments,
+            });
         Ok(Call { output: call.output, arguments: arguments?, method })
     }
 

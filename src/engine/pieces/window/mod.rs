@@ -46,7 +46,7 @@ struct Cursor {
 
 impl Execution<'_> {
     pub(super) fn large_window(&self, operator: &Operator, whole: &Whole, rows: Spool, sink: Sink<Task>) -> Flow {
-        let (plan, columns) = (&self.cut.in_stretches(whole)?, &whole.input.input.columns);
+        let (plan, columns) = (&self.cut.in_stretches(whole, &operator.columns)?, &whole.input.input.columns);
         let (usage, passes) = (Use::of(whole), plan.kept.len() as u64 + 1);
         self.log.meter().expect(passes * rows.rows());
         let strips = self.spill.spools(columns.len()).into_iter().zip(self.cut.types(columns));
@@ -148,6 +148,9 @@ impl Sheet<'_> {
             &Method::Fetch(kept) => return self.fetch(kept, &arguments.integers(0)),
             Method::Fold(kept, folding) => return self.fold(call.output, *kept, folding, &arguments),
             &Method::Nearest(kept) => return self.nearest(kept, &arguments),
+            Method::WithinFrame(whole) => {
+                return self.within_frames(whole, cursor.rows.clone(), &self.spans(&arguments, 0));
+            }
             Method::Position => (cursor.rows.start as i64..cursor.rows.end as i64).collect(),
             &Method::CountBefore(kept) => self.count_before(kept, &arguments)?,
             &Method::Locate(kept) => self.locate(kept, &arguments)?,

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use yokedb_frontend::cut::{Folding, Formula};
-use yokedb_ir::{ColumnId, Result};
+use yokedb_frontend::cut::{Computed, Folding, Formula};
+use yokedb_ir::{ColumnId, Error, Result};
 use yokedb_storage::Chunk;
 
 use super::Sheet;
+use crate::engine::pieces::is_too_large;
 
 /// One for each row that asks. It lies within the rows, and does not run backwards.
 type Spans = Vec<Range<u64>>;
@@ -180,6 +181,37 @@ impl Sheet<'_> {
         }
         let answers = self.ask(formula, self.read(&self.kept[kept].0, rows)?, questions)?;
         Ok(answers.integers(0).into_iter().map(Option::unwrap_or_default).collect())
+    }
+
+    /// Computes a call for some rows, from all the rows that their frames reach.
+    pub(super) fn within_frames(&self, whole: &Computed, rows: Range<u64>, all: &[Spans]) -> Result<Chunk> {
+        let count = rows.end - rows.start;
+        let reached = hull(all.iter().flatten().chain([&rows])).unwrap_or_default();
+        let attempt = || {
+            let mut chunk = Chunk::bare(reached.end - reached.start);
+            for id in &whole.reads {
+                chunk = chunk.beside(&self.read(&self.inputs[id], reached.clone())?);
+            }
+            let result = self.run(&whole.formula, chunk)?;
+            self.in_pool(|| result.slice(rows.start - reached.start..rows.end - reached.start))
+        };
+        match attempt() {
+            Err(error) if is_too_large(&error) && count > (reached.end - reached.start).div_ceil(8) => {
+                let halves = [0..count / 2, count / 2..count].into_iter().map(|half| {
+                    let own = all.iter().map(|spans| spans[half.start as usize..half.end as usize].to_vec());
+                    self.within_frames(whole, rows.start + half.start..rows.start + half.end, &Vec::from_iter(own))
+                });
+                let halves = halves.collect::<Result<_>>()?;
+                let types = whole.formula.types();
+                self.in_pool(|| Chunk::concat(&types, halves))
+            }
+            Err(error) if is_too_large(&error) => {
+                let rows = reached.end - reached.start;
+                let message = format!("an aggregate needs each frame in memory, and its frames reach over {rows} rows");
+                Err(Error::resource(format!("{message}: {}", error.message)).hint(error.hint))
+            }
+            outcome => outcome,
+        }
     }
 
     fn rows_at_once(&self) -> u64 {
