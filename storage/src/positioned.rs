@@ -5,7 +5,7 @@ use std::io;
 
 /// Reads into new memory, which need not be cleared first.
 pub(crate) fn read_new(file: &File, start: u64, len: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(len);
+    let mut bytes = Vec::with_capacity(len.max(1));
     // What this leaves unread is read below, which also meets any error again.
     #[cfg(target_os = "linux")]
     let _ = rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), start);

@@ -118,7 +118,7 @@ fn pieces_that_are_read_at_once_keep_their_order_and_meet_the_keys_of_their_rang
     let ids = format!("SELECT id FROM {file}");
     assert_eq!(text(db.execute(&ids)), text(whole.execute("FROM range(600)")));
     let report = text(db.execute(&format!("EXPLAIN ANALYZE {}", query(&*file))));
-    assert!(report.contains("dealing rows out by their keys\n  59 rows"), "{report}");
+    assert!(report.contains("dealing rows out by their keys\n  60 rows"), "{report}");
 }
 
 #[test]
