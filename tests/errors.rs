@@ -18,7 +18,7 @@ fn messages() {
         "SELECT note, count(*) FROM orders",
         "SELECT ?",
         "SELECT 1; SELECT 2",
-        "DELETE FROM orders RETURNING id",
+        "DELETE FROM orders RETURNING (SELECT 1)",
         "BEGIN TRANSACTION",
         "SELECT quantity + id FROM orders",
         "SELECT id // quantity FROM orders",

@@ -32,6 +32,7 @@ files! {
     changes: cpu gpu,
     correlated: cpu gpu unoptimized,
     dialect: cpu gpu,
+    everyday: cpu,
     failures: cpu gpu apple_with_small_bindings unoptimized in_pieces,
     frames: cpu gpu,
     functions: cpu,
@@ -39,6 +40,7 @@ files! {
     guards: cpu gpu unoptimized,
     indexes: cpu gpu unoptimized,
     joins: cpu gpu apple_with_small_bindings unoptimized,
+    json: cpu,
     // Without the optimizer, a join compares every pair of rows.
     large: cpu gpu apple_with_small_bindings chaining_on_cpu,
     lists: cpu unoptimized,
@@ -58,6 +60,7 @@ files! {
     tables: cpu gpu apple_with_small_bindings unoptimized,
     text: cpu gpu apple_with_small_bindings unoptimized,
     types: cpu gpu apple_with_small_bindings unoptimized,
+    upserts: cpu,
     windows: cpu gpu,
     windows_large: cpu apple_with_small_bindings,
 }

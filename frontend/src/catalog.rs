@@ -5,7 +5,7 @@ use std::sync::Arc;
 use yokedb_ir::column::Table;
 use yokedb_ir::{Field, FileFormat, FileOption, Result, Value};
 
-use crate::{Plan, Rules, View};
+use crate::{Definitions, Plan, Rules, View};
 
 /// One snapshot of a database's names and files.
 pub trait Catalog {
@@ -21,6 +21,10 @@ pub trait Catalog {
 
     /// The names of all tables and views, for "did you mean".
     fn names(&self) -> Vec<String>;
+
+    fn definitions(&self) -> Option<&Definitions> {
+        None
+    }
 
     /// When the statement began. A plan that has asked must not be run twice.
     fn now(&self) -> std::time::SystemTime {

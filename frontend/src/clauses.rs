@@ -136,6 +136,7 @@ impl Pass {
             (Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT, _) => self.level = Level::default(),
             (Keyword::LIMIT, _) => self.level.clause = Clause::Limit,
             (_, Clause::Other) => {}
+            (Keyword::RETURNING, _) => self.level.clause = Clause::Items,
             (Keyword::SELECT, _) => {
                 if let Some(at) = self.level.added.take() {
                     self.written[at..at + 2].iter_mut().for_each(|added| added.token = Token::EOF);
@@ -149,6 +150,7 @@ impl Pass {
                 self.add(select_all(), &next);
             }
             (Keyword::FROM, _) => self.level.clause = Clause::From,
+            (Keyword::TABLE, Clause::Start) if self.outer.is_empty() && self.defines_macro() => {}
             (Keyword::TABLE, Clause::Start) if self.is_query_next() => {
                 self.add(select_all(), &next);
                 (next.token, self.level.clause) = (Token::make_keyword("FROM"), Clause::From);
@@ -181,6 +183,12 @@ impl Pass {
             _ => {}
         }
         self.written.push(next);
+    }
+
+    fn defines_macro(&self) -> bool {
+        let mut words = self.written.iter().take(5).map(|token| &token.token);
+        let kind = words.find(|word| !is_any(word, &["CREATE", "OR", "REPLACE", "TEMP", "TEMPORARY"]));
+        kind.is_some_and(|kind| is_word(kind, "MACRO"))
     }
 
     fn is_plain_type(&self, word: &Token) -> bool {

@@ -10,6 +10,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 use crate::forms::{self, ALIAS, Forms, METHOD, PERCENT};
+use crate::lambdas;
 use crate::spelling::is_any;
 
 /// Binds tighter than comparisons, and looser than arithmetic.
@@ -83,7 +84,10 @@ impl dialect::Dialect for Dialect {
         }
         let op = match parser.peek_token_ref().token {
             _ if parser.peek_nth_token_ref(1).token == ALIAS => return Some(prefix_alias(parser)),
-            _ if is_bare_name(parser) => return Some(parser.parse_identifier().map(Expr::Identifier)),
+            Token::LBracket if lambdas::begins_comprehension(parser) => return Some(lambdas::comprehension(parser)),
+            _ if is_bare_name(parser) || lambdas::begins_extraction(parser) => {
+                return Some(parser.parse_identifier().map(Expr::Identifier));
+            }
             Token::LParen if parser.peek_nth_token_ref(1).token == Token::RParen => {
                 _ = parser.consume_tokens(&[Token::LParen, Token::RParen]);
                 return Some(Ok(Expr::Tuple(Vec::new())));
@@ -159,6 +163,7 @@ impl dialect::Dialect for Dialect {
         supports_filter_during_aggregation
         supports_from_first_select
         supports_from_trailing_commas
+        supports_insert_table_alias
         supports_install
         supports_lambda_functions
         supports_lambda_keyword_syntax

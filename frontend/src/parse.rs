@@ -30,6 +30,8 @@ pub fn parse(sql: &str) -> Result<Parsed> {
     let parameters = number_parameters(&mut tokens)?;
     let stack_bytes = (256 << 10) + tokens.iter().filter(|token| may_deepen(&token.token)).count() * 512;
     let keywords = leading_keywords(&tokens);
+    let has_rowid =
+        tokens.iter().any(|it| matches!(&it.token, Token::Word(word) if word.value.eq_ignore_ascii_case("rowid")));
     let copied = crate::copy::take_file(&mut tokens);
     crate::asof::mark_joins(&mut tokens);
     let (tokens, samples) = crate::clauses::arrange(crate::spelling::respell(tokens));
@@ -57,7 +59,7 @@ pub fn parse(sql: &str) -> Result<Parsed> {
         Ok((statements, forms))
     });
     let (statements, forms) = statements.map_err(|error| unread.unwrap_or_else(|| syntax_error(error, &spans)))?;
-    let tree = Tree { statements, forms, keywords, stack_bytes };
+    let tree = Tree { statements, forms, keywords, has_rowid, stack_bytes };
     match tree.statements.len() {
         1 => Ok(Parsed { tree: Arc::new(tree), parameters }),
         count => Err(Error::invalid(format!("expected one statement, found {count}"))),
@@ -77,14 +79,20 @@ impl Parsed {
         self.parameters
     }
 
-    /// Whether it is an UPDATE, a DELETE, a TRUNCATE or an ALTER TABLE.
+    /// Whether it is an UPDATE, a DELETE, a TRUNCATE, an ALTER TABLE, or an INSERT that resolves conflicts.
     pub fn rewrites_table(&self) -> bool {
-        use ast::Statement::{AlterTable, Delete, Query, Truncate, Update};
+        use ast::Statement::{AlterTable, Delete, Insert, Query, Truncate, Update};
         let mut statement = self.statement();
         if let Query(query) = statement {
             statement = crate::bind::statement_of(query).unwrap_or(statement);
         }
         matches!(statement, Update(_) | Delete(_) | Truncate(_) | AlterTable(_))
+            || matches!(statement, Insert(insert) if insert.or.is_some() || insert.on.is_some())
+    }
+
+    /// Whether that word is anywhere in it.
+    pub(crate) fn has_rowid(&self) -> bool {
+        self.tree.has_rowid
     }
 
     /// The words that say what kind of statement it is.
@@ -116,6 +124,7 @@ struct Tree {
     statements: Vec<ast::Statement>,
     forms: Forms,
     keywords: String,
+    has_rowid: bool,
     stack_bytes: usize,
 }
 

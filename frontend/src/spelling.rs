@@ -62,6 +62,33 @@ pub(crate) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 grouping.token = crate::forms::marker("GROUPING SETS");
                 *sets = next;
             }
+            // The parser knows the making of a macro and the dropping of a function.
+            ([create, kinds @ ..], word)
+                if is_word(word, "FUNCTION")
+                    && is_word(&create.token, "CREATE")
+                    && kinds.iter().all(|it| is_any(&it.token, &["OR", "REPLACE", "TEMP", "TEMPORARY"])) =>
+            {
+                written.extend(keywords(&["MACRO"]));
+            }
+            ([drop], word) if is_word(&drop.token, "DROP") && is_word(word, "MACRO") => {
+                written.extend(keywords(&["FUNCTION"]));
+            }
+            ([drop, kind], word)
+                if is_word(&drop.token, "DROP") && is_word(&kind.token, "FUNCTION") && is_word(word, "TABLE") => {}
+            ([set, kind], Token::Word(_))
+                if is_any(&set.token, &["SET", "RESET"]) && is_word(&kind.token, "VARIABLE") =>
+            {
+                kind.token = crate::forms::marker("VARIABLE");
+                written.extend([TokenWithSpan::new(Token::Period, next.span), next]);
+            }
+            ([pragma], word) if is_word(&pragma.token, "PRAGMA") && is_word(word, "table_info") => {
+                pragma.token = Token::make_keyword("FROM");
+                written.push(TokenWithSpan::new(Token::make_word("pragma_table_info", None), next.span));
+            }
+            ([pragma], word) if is_word(&pragma.token, "PRAGMA") && is_word(word, "show_tables") => {
+                pragma.token = Token::make_keyword("SHOW");
+                written.extend(keywords(&["TABLES"]));
+            }
             // The parser has no positional join, and DuckDB has no straight one.
             ([.., kind], join) if is_word(&kind.token, "POSITIONAL") && is_word(join, "JOIN") => {
                 kind.token = Token::make_keyword("STRAIGHT_JOIN");

@@ -14,6 +14,7 @@ pub enum Statement {
         view: View,
         on_existing: OnExisting,
     },
+    Define(crate::Definition),
     CreateIndex(CreateIndex),
     DropIndex {
         name: String,
@@ -106,15 +107,19 @@ pub struct ColumnDefault {
     pub(crate) expr: std::sync::Arc<sqlparser::ast::Expr>,
 }
 
-/// UPDATE, DELETE or TRUNCATE.
+/// UPDATE, DELETE, TRUNCATE, or an INSERT that resolves conflicts.
 #[derive(Debug)]
 pub struct Change {
     pub table: String,
-    /// The positions of the columns that are set; none if the rows are deleted.
+    /// The positions of the columns that are set; none if the rows are deleted, unless it `adds`.
     pub columns: Vec<usize>,
     /// Gives a row's number, and then its value for each of those columns. A row may come more than once, and then any
     /// one counts. `None` stands for all rows, which are deleted.
     pub rows: Option<Plan>,
+    /// A whole row follows those values. It is added if its number is NULL.
+    pub adds: bool,
+    /// So many more columns are the statement's result.
+    pub returned: usize,
 }
 
 /// A table's next definition.
@@ -159,6 +164,8 @@ pub struct CopyTo {
 pub struct Insert {
     pub table: String,
     pub rows: Rows,
+    /// The query has so many more columns, which are the statement's result.
+    pub returned: usize,
 }
 
 /// Rows with all the columns of their table, in its order and of its types.

@@ -9,14 +9,14 @@ use crate::coercion::decimal_shape;
 use crate::emitter::Call;
 use crate::host::Folder;
 use crate::int::{Int, power_of_ten};
-use crate::{Datum, Emitter, Scalar, float, format, parse, zone};
+use crate::{Datum, Emitter, Scalar, float, format, json, parse, zone};
 
 /// Whether an explicit cast exists.
 pub fn can_cast(from: DataType, to: DataType) -> bool {
     let is_number = |ty: DataType| ty.is_numeric() || ty == Boolean;
     match (from, to) {
         (List(&from), List(&to)) => can_cast(from, to),
-        (Null | Varchar, _) | (_, Varchar) | (Uuid, Blob) | (Blob, Uuid) => true,
+        (Null | Varchar | Json, _) | (_, Varchar | Json) | (Uuid, Blob) | (Blob, Uuid) => true,
         (_, Time) if from.is_moment() => from != Date,
         _ => from == to || (is_number(from) && is_number(to)) || (from.is_moment() && to.is_moment()),
     }
@@ -35,7 +35,7 @@ pub fn try_cast(value: &Value, from: DataType, to: DataType) -> Result<Value> {
     }
 }
 
-type Cast = fn(&Value, DataType, DataType) -> Result<Value>;
+pub(crate) type Cast = fn(&Value, DataType, DataType) -> Result<Value>;
 
 fn convert(value: &Value, from: DataType, to: DataType, cast_element: Cast) -> Result<Value> {
     let fits = |int| from.is_integer() && to.is_integer() && to.range().is_some_and(|range| range.contains(int));
@@ -51,6 +51,8 @@ fn convert(value: &Value, from: DataType, to: DataType, cast_element: Cast) -> R
             listed(items, Varchar, to)
         }
         (Value::Text(text), Varchar, _) => parse::value(text, to),
+        (Value::Text(text), Json, _) => json::Json::read(text)?.cast(to, cast_element),
+        (_, _, Json) => Ok(json::Json::of(value, from)?.value()),
         (_, Uuid, Blob) => Ok(Value::blob(&value.as_uuid().unwrap_or_default().to_be_bytes())),
         (_, Blob, Uuid) => match value.as_blob().unwrap_or_default().try_into() {
             Ok(bytes) => Ok(Value::uuid(u128::from_be_bytes(bytes))),

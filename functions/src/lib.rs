@@ -14,6 +14,7 @@ mod float;
 mod format;
 mod host;
 mod int;
+mod json;
 mod parse;
 mod registry;
 mod scalar;

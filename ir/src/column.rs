@@ -40,6 +40,11 @@ pub trait Table: Debug + Send + Sync {
     fn indexes(&self) -> &[Arc<Index>] {
         &[]
     }
+
+    /// Why a column cannot be used, if its type is not supported. Its field then has a stand-in type.
+    fn refusal(&self, _index: usize) -> Option<crate::Error> {
+        None
+    }
 }
 
 /// What is known of a column's values in some rows, without reading them.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use yokedb_frontend::{ColumnDefault, OnExisting, RelationKind, View};
+use yokedb_frontend::{ColumnDefault, Definitions, OnExisting, RelationKind, View};
 use yokedb_ir::column::Table;
 use yokedb_ir::index::Index;
 use yokedb_ir::{Error, Result};
@@ -15,6 +15,7 @@ use super::did_you_mean;
 pub struct Catalog {
     entries: BTreeMap<Arc<str>, Entry>,
     created: u64,
+    pub definitions: Arc<Definitions>,
 }
 
 #[derive(Clone)]

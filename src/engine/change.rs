@@ -1,4 +1,4 @@
-//! UPDATE, DELETE, TRUNCATE and ALTER TABLE.
+//! UPDATE, DELETE, TRUNCATE, ALTER TABLE, and an INSERT that resolves conflicts.
 //!
 //! They name rows and columns by position, so they take turns, and each is bound once its turn has come. Meanwhile
 //! rows can only be appended, which moves none.
@@ -15,26 +15,32 @@ use super::catalog::{Catalog, Entry, Relation};
 use super::compiled::{Compiled, Purpose};
 use super::scope::Scope;
 use super::{Engine, check_cancelled};
+use crate::rows::Header;
 use crate::{PipelineReport, Rows};
 
 impl Engine {
     pub(super) fn change(&self, scope: &Scope<'_>, change: Change, cancel: &AtomicBool) -> Result<Rows> {
         let (changes, pipelines) = run(scope, change.rows, cancel)?;
+        let result = match &changes {
+            Some(changes) => returned(scope, changes, change.returned, pipelines)?,
+            None => Rows::none(pipelines),
+        };
         if changes.as_ref().is_some_and(|changes| changes.rows() == 0) {
-            return Ok(Rows::none(pipelines));
+            return Ok(result);
         }
         self.commit(|next| {
             let (entry, table) = same_table(&mut next.catalog, scope, &change.table)?;
             let table = scope.snapshot.processors.in_pool(|| match &changes {
                 None => table.emptied(),
+                Some(changes) if change.adds => table.with_values_or_rows(&change.columns, changes),
                 Some(changes) if change.columns.is_empty() => table.without_rows(changes),
                 Some(changes) => table.with_values(&change.columns, changes),
             })?;
             entry.relation = Relation::Table(Arc::new(table));
-            entry.rewrites += 1;
+            entry.rewrites += u64::from(!change.adds || !change.columns.is_empty());
             check_cancelled(cancel)
         })?;
-        Ok(Rows::none(pipelines))
+        Ok(result)
     }
 
     pub(super) fn alter_table(
@@ -56,6 +62,25 @@ impl Engine {
         })?;
         Ok(Rows::none(pipelines))
     }
+}
+
+/// The result of a statement whose RETURNING is the last so many columns of a table.
+pub(super) fn returned(
+    scope: &Scope<'_>,
+    table: &StoredTable,
+    count: usize,
+    pipelines: Vec<PipelineReport>,
+) -> Result<Rows> {
+    if count == 0 {
+        return Ok(Rows::none(pipelines));
+    }
+    let at = table.fields().len() - count..table.fields().len();
+    let header = Header::new(&table.fields()[at.clone()]);
+    let batches = scope.snapshot.processors.in_pool(|| {
+        let columns = at.map(|index| table.column(index)).collect::<Result<Vec<_>>>()?;
+        yokedb_storage::to_arrow(&header.schema, &columns, 0..table.rows() as usize)
+    })?;
+    Ok(Rows::new(header, batches, pipelines))
 }
 
 fn run(

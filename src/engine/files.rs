@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use yokedb_frontend::FileRequest;
 use yokedb_ir::{DataType, Error, ErrorKind, FileFormat, FileOption, Result, Value, Warnings, Zone};
-use yokedb_storage::{FileOptions, Session};
+use yokedb_storage::{FileOptions, Session, StoredTable};
+
+/// What `store_rejects` has found: the names of temporary tables, and rows for them.
+pub type Rejects = Vec<(String, StoredTable)>;
 
 /// One attempt at a statement.
 #[derive(Clone, Debug, Default)]
 pub struct Attempt {
     /// Types are detected from all rows of a file, because in the first attempt a sample misled.
     pub is_second: bool,
+    pub rejects: Arc<Mutex<Rejects>>,
 }
 
 impl Attempt {
     /// Makes a second attempt if the first met a value that did not fit the type which was detected for it.
     pub fn at_most_two<T>(work: impl Fn(Self) -> Result<T>) -> Result<T> {
-        let attempt = |is_second| work(Self { is_second });
+        let attempt = |is_second| work(Self { is_second, ..Self::default() });
         match attempt(false) {
             Err(error) if yokedb_storage::is_late_value(&error) => attempt(true),
             result => result,
@@ -25,7 +30,7 @@ impl Attempt {
     }
 
     pub fn options(&self, named: &[(String, FileOption)], zone: Zone) -> FileOptions {
-        let session = Arc::new(Statement { zone });
+        let session = Arc::new(Statement { zone, rejects: self.rejects.clone() });
         FileOptions { named: named.to_vec(), whole: self.is_second, session }
     }
 }
@@ -51,6 +56,7 @@ pub fn format_of(FileRequest { paths, format, .. }: &FileRequest) -> Result<File
 #[derive(Debug)]
 struct Statement {
     zone: Zone,
+    rejects: Arc<Mutex<Rejects>>,
 }
 
 impl Session for Statement {
@@ -61,5 +67,9 @@ impl Session for Statement {
 
     fn format(&self, value: &Value, ty: DataType) -> String {
         yokedb_functions::format(value, ty)
+    }
+
+    fn append(&self, table: &str, rows: StoredTable) {
+        self.rejects.lock().push((table.to_owned(), rows));
     }
 }

@@ -150,12 +150,16 @@ impl Engine {
             Statement::Change(change) => self.change(&scope, change, request.cancel),
             Statement::AlterTable(alter) => self.alter_table(&scope, alter, request.cancel),
             Statement::CreateView { name, view, on_existing } => self.create_view(&name, view, on_existing),
+            Statement::Define(definition) => self.define(definition),
             Statement::Drop { kind, name, if_exists } => self.drop_relation(kind, &name, if_exists),
             Statement::CreateIndex(create) => self.create_index(snapshot, create, request.cancel),
             Statement::DropIndex { name, if_exists } => self.drop_index(&name, if_exists),
             Statement::Set { name, value } => self.configure(|config| config.with(&name, &value)),
             Statement::Reset { name } => self.configure(|config| config.with_reset(&name, &self.initial)),
         }?;
+        if scope.cancel.is_some() {
+            self.keep_rejects(std::mem::take(&mut scope.attempt.rejects.lock()))?;
+        }
         Ok(rows.after(std::mem::take(&mut scope.prelude.lock().pipelines)))
     }
 

@@ -184,6 +184,10 @@ impl frontend::Catalog for Scope<'_> {
         *self.now.get_or_init(std::time::SystemTime::now)
     }
 
+    fn definitions(&self) -> Option<&frontend::Definitions> {
+        Some(&self.snapshot.catalog.definitions)
+    }
+
     fn names(&self) -> Vec<String> {
         self.snapshot.catalog.names().map(str::to_owned).collect()
     }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use arrow::array::RecordBatch;
-use yokedb_frontend::{self as frontend, CreateTable, Insert, OnExisting, RelationKind, View};
+use yokedb_frontend::{self as frontend, CreateTable, Definition, Insert, OnExisting, RelationKind, View};
 use yokedb_ir::column::Table;
 use yokedb_ir::{Error, Result};
 use yokedb_storage::{Constraint, StoredTable};
 
 use super::catalog::{Entry, Relation};
+use super::change::returned;
 use super::compiled::{Compiled, Purpose, on_host};
+use super::files::Rejects;
 use super::scope::Scope;
 use super::{Engine, Processors, check_cancelled, guarded, placement};
 use crate::{Config, Rows};
@@ -66,12 +68,17 @@ impl Engine {
             return Err(Error::invalid(format!("`{name}` is not a table")));
         };
         let (more, pipelines) = match insert.rows {
-            frontend::Rows::Query(plan) => Compiled::new(scope, plan, Purpose::Store)?.table(bound.fields(), cancel)?,
+            frontend::Rows::Query(plan) => {
+                let fields = plan.fields().to_vec();
+                Compiled::new(scope, plan, Purpose::Store)?.table(&fields, cancel)?
+            }
             frontend::Rows::Constant(rows) => {
                 let more = processors.in_pool(|| StoredTable::from_rows(bound.fields().to_vec(), &rows))?;
                 (more, vec![on_host(rows.len() as u64)])
             }
         };
+        let result = returned(scope, &more, insert.returned, pipelines)?;
+        let more = more.project(&Vec::from_iter(bound.fields().iter().map(|field| field.name.clone()).enumerate()));
         check_cancelled(cancel)?;
         self.commit(|next| match next.catalog.get_mut(name) {
             Some(Entry { identity: latest, relation: Relation::Table(table), .. }) if latest == identity => {
@@ -82,7 +89,36 @@ impl Engine {
                 Err(Error::execution(format!("the table `{name}` was dropped, replaced or altered during the INSERT")))
             }
         })?;
-        Ok(Rows::none(pipelines))
+        Ok(result)
+    }
+
+    pub(super) fn keep_rejects(&self, rejects: Rejects) -> Result<()> {
+        if rejects.is_empty() {
+            return Ok(());
+        }
+        self.commit(|next| {
+            rejects.into_iter().try_for_each(|(name, rows)| match next.catalog.get_mut(&name) {
+                None => next.catalog.create_with_defaults(
+                    &name,
+                    Relation::Table(rows.into()),
+                    Vec::new(),
+                    true,
+                    OnExisting::Fail,
+                ),
+                Some(Entry { relation: Relation::Table(table), .. }) if table.fields() == rows.fields() => {
+                    next.processors.in_pool(|| table.append(&rows)).map(|longer| *table = longer.into())
+                }
+                Some(_) => Err(Error::invalid(format!("`{name}` exists, and is not a table of rejects"))),
+            })
+        })
+    }
+
+    pub(super) fn define(&self, definition: Definition) -> Result<Rows> {
+        self.commit(|next| {
+            Arc::make_mut(&mut next.catalog.definitions).apply(definition);
+            Ok(())
+        })?;
+        Ok(Rows::none(Vec::new()))
     }
 
     pub(super) fn create_view(&self, name: &str, view: View, on_existing: OnExisting) -> Result<Rows> {

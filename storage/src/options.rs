@@ -12,6 +12,9 @@ pub trait Session: Debug + Send + Sync {
 
     /// `CAST(value AS VARCHAR)`.
     fn format(&self, value: &Value, ty: DataType) -> String;
+
+    /// Adds rows to a temporary table, which need not exist, once the statement has succeeded.
+    fn append(&self, _table: &str, _rows: crate::StoredTable) {}
 }
 
 /// How to read or write files.

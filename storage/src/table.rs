@@ -50,7 +50,7 @@ impl StoredTable {
         })
     }
 
-    /// Copies Arrow batches. A column of an unsupported type gets a [refusal](Self::refusal).
+    /// Copies Arrow batches. A column of an unsupported type gets a [refusal](Table::refusal).
     pub fn from_arrow(schema: &Schema, batches: &[RecordBatch]) -> Result<Self> {
         let matches = |batch: &RecordBatch| {
             let mut pairs = batch.schema_ref().fields().iter().zip(schema.fields());
@@ -183,11 +183,6 @@ impl StoredTable {
         })
     }
 
-    /// Why a column cannot be used, if its type is not supported. Its field then has a stand-in type.
-    pub fn refusal(&self, index: usize) -> Option<Error> {
-        self.slots[index].refusal().map(|error| self.blame(index, error))
-    }
-
     pub(crate) fn new(fields: Vec<Field>, rows: u64, slots: Vec<Slot>) -> Result<Self> {
         let slots = slots.into_iter().map(Arc::new).collect();
         Ok(Self {
@@ -244,6 +239,10 @@ impl Table for StoredTable {
 
     fn indexes(&self) -> &[Arc<Index>] {
         &self.indexes
+    }
+
+    fn refusal(&self, index: usize) -> Option<Error> {
+        self.slots[index].refusal().map(|error| self.blame(index, error))
     }
 
     fn distinct(&self, index: usize) -> Result<f64> {

@@ -93,7 +93,7 @@ fn options_override_detection() {
     }
     desk.save("t.csv", b"a\n\x93\xfa\x96\x7b\n");
     assert_eq!(desk.run("FROM read_csv('@t.csv', encoding = 'shift_jis')").rows, "日本");
-    assert_has(&desk.failure("FROM read_csv('@t.csv', store_rejects = true)"), "`store_rejects`");
+    assert_has(&desk.failure("FROM read_csv('@t.csv', column_statistics = true)"), "`column_statistics`");
     assert_has(&desk.failure("FROM read_csv('@t.csv', skip = -1)"), "`skip` takes");
 }
 
@@ -188,4 +188,34 @@ fn a_limit_stops_early_and_a_change_is_noticed() {
     batches.next().unwrap().unwrap();
     desk.save("t.csv", &rows[..rows.len() / 2]);
     assert_has(&batches.find_map(Result::err).unwrap().to_string(), "it has changed since it was opened");
+}
+
+/// DuckDB has a row for each fault of a line, and gives the positions of bytes.
+#[test]
+fn rejected_rows_are_stored() {
+    let desk = Desk::new();
+    desk.save("t.csv", "a,b,c\n1,2,x\n3,oops,\"y\ny\"\n4,5\n6,7,z,extra\n10,11,v\n");
+    let read = |options| desk.run(&format!("SELECT a FROM read_csv('@t.csv', types = {{b: 'INT'}}, {options})")).rows;
+    assert_eq!(read("store_rejects = true"), "1 / 10");
+    assert_eq!(
+        desk.run("SELECT line, column_idx, column_name, error_type, csv_line FROM reject_errors").rows,
+        "3|2|b|CAST|3,oops,\"y\ny\" / 5|2|c|MISSING COLUMNS|4,5 / 6|4|NULL|TOO MANY COLUMNS|6,7,z,extra"
+    );
+    read("rejects_table = 'bad', rejects_limit = 2");
+    let scans = "SELECT count(*), count(DISTINCT scan_id), bool_and(has_header), max(line) FROM reject_scans LEFT JOIN bad USING (scan_id)";
+    assert_eq!(desk.run(scans).rows, "3|2|true|5");
+    assert_has(&desk.failure("FROM read_csv('@t.csv', store_rejects = true, ignore_errors = false)"), "forbids");
+    assert_has(
+        &desk.failure("FROM read_csv('@t.csv', rejects_table = 'x', rejects_scan = 'bad')"),
+        "not a table of rejects",
+    );
+}
+
+/// DuckDB's reader drops the zone. These are the instants of its `strptime`.
+#[test]
+fn a_format_may_name_a_zone() {
+    let desk = Desk::new();
+    desk.save("t.csv", "t\n01.06.2020 05:00 America/New_York\n01.01.2020 05:00 UTC\n");
+    let answer = desk.run("FROM read_csv('@t.csv', timestampformat = '%d.%m.%Y %H:%M %Z')");
+    assert_eq!(answer.rows, "2020-06-01 09:00:00+00 / 2020-01-01 05:00:00+00");
 }

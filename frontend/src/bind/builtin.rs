@@ -19,6 +19,10 @@ pub const BUILTINS: &[(&str, &[&str], bool)] = &[
     ("General", &["try"], true),
     ("General", &["typeof"], false),
     ("General", &["current_setting"], false),
+    ("General", &["getvariable"], false),
+    ("General", &["current_database", "current_catalog"], false),
+    ("General", &["current_schema"], false),
+    ("General", &["version"], false),
     ("Numbers", &["random"], false),
     ("Formats and BLOBs", &["uuid", "uuidv4", "gen_random_uuid"], false),
     ("Dates and times", &["now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"], false),
@@ -53,6 +57,13 @@ impl Binder<'_> {
                 Some(setting) if setting == "timezone" => Ok(opaque(text(Zone::session().name()))),
                 _ => Err(Error::unsupported("`current_setting` of anything but 'TimeZone'")),
             },
+            ("getvariable", [name]) => match constant_text(name) {
+                Some(name) => Ok(self.variable(&name)),
+                None => Err(Error::invalid("a variable's name must be a constant")),
+            },
+            ("current_database", []) => Ok(opaque(text("memory"))),
+            ("current_schema", []) => Ok(opaque(text("main"))),
+            ("version", []) => Ok(opaque(text(concat!("v", env!("CARGO_PKG_VERSION"))))),
             ("try", [body]) => Ok(super::closure::attempt(body)),
             ("random", []) => self.drawn("random for row"),
             ("uuid", []) => self.drawn("uuid for row"),
@@ -113,7 +124,10 @@ fn list_aggregate(list: &Expr, aggregate: &Expr, rest: &[Expr]) -> Result<Expr> 
                 super::operator::comparison(yokedb_ir::Comparison::Gt, call("len", vec![list.clone()])?, bigint(0));
             Ok(crate::plan::expr::when(any?, joined))
         }
-        ("count" | "min" | "max" | "first" | "last" | "any_value" | "sum" | "avg" | "bool_and" | "bool_or", []) => {
+        (_, [])
+            if super::aggregate::find(&aggregate).is_some()
+                && yokedb_functions::is_known(&format!("list_{aggregate}")) =>
+        {
             call(&format!("list_{aggregate}"), vec![list.clone()])
         }
         _ => Err(Error::unsupported(format!("the aggregate `{}` over a list", aggregate.escape_debug()))),

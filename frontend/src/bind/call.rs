@@ -75,6 +75,14 @@ impl Binder<'_> {
             refuse([(builtin::find(&name).is_none(), &format!("`{name}`"))])?;
             return self.scalar(&name, Vec::new());
         }
+        if let FunctionArguments::Subquery(query) = &function.args
+            && simple_name(&function.name)?.value.eq_ignore_ascii_case("array")
+        {
+            return self.array_subquery(query);
+        }
+        if let Some(expanded) = self.macro_call(function) {
+            return expanded;
+        }
         let parts = Call::new(function)?;
         let name = parts.name.as_str();
         if let Some(result) = self.window_call(&parts) {

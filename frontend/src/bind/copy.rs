@@ -62,6 +62,7 @@ impl Binder<'_> {
         for default in self.catalog.rules(&name.value).defaults {
             defaults[default.column] = self.default_value(Some(&default), fields[default.column].ty)?;
         }
-        Ok(Insert { table: name.value.clone(), rows: self.widened(file, fields, &defaults, &targets)? })
+        let (node, row) = self.widened(file, fields, &defaults, &targets)?;
+        Ok(Insert { table: name.value.clone(), rows: crate::Rows::Query(self.plan(node, row)), returned: 0 })
     }
 }

@@ -14,8 +14,8 @@ use super::{Binder, Bound, Scope};
 use crate::dialect::Dialect;
 use crate::forms::Subject;
 use crate::plan::expr::substituted;
-use crate::plan::{Node, Scan, ScanSource};
-use crate::{Relation, Rules, View};
+use crate::plan::{Node, Origin, Scan, ScanSource};
+use crate::{Relation, Rules};
 
 const PERCENTAGE: DataType = DataType::Decimal { width: 9, scale: 2 };
 
@@ -28,21 +28,15 @@ impl Binder<'_> {
     }
 
     pub(super) fn show_all_tables(&mut self) -> Result<Bound> {
-        let in_view = matches!(self.parsed.statement(), ast::Statement::CreateView(_));
-        super::refuse([(in_view, "SHOW ALL TABLES in a view")])?;
         let mut rows = Vec::new();
         for name in self.catalog.names() {
-            let fields = match self.catalog.relation(&name) {
-                Some(Relation::Table(table)) => table.fields().to_vec(),
-                Some(Relation::View(view)) => self.view_fields(&view).unwrap_or_default(),
-                None => continue,
-            };
+            let columns = self.relation_columns(&name);
             let temporary = self.is_temporary(&name);
-            let list = |text: fn(&Field) -> String| {
-                list::encode(&Vec::from_iter(fields.iter().map(|field| text(field).as_str().into())), DataType::Varchar)
+            let list = |text: fn(&(Field, String)) -> &str| {
+                list::encode(&Vec::from_iter(columns.iter().map(|column| text(column).into())), DataType::Varchar)
             };
             let database = if temporary { "temp" } else { "memory" };
-            let (names, types) = (list(|field| field.name.clone()), list(|field| field.ty.to_string()));
+            let (names, types) = (list(|column| &column.0.name), list(|column| &column.1));
             rows.push(vec![database.into(), "main".into(), name.as_str().into(), names, types, temporary.into()]);
         }
         rows.sort_by(|a, b| (a[0].as_text(), a[2].as_text()).cmp(&(b[0].as_text(), b[2].as_text())));
@@ -53,18 +47,38 @@ impl Binder<'_> {
         self.scan("VALUES", self.catalog.constant_table(fields, &rows)?)
     }
 
-    fn is_temporary(&self, name: &str) -> bool {
+    pub(super) fn is_temporary(&self, name: &str) -> bool {
         match self.catalog.relation(name) {
             Some(Relation::View(view)) => matches!(view.0.statement(), ast::Statement::CreateView(it) if it.temporary),
             _ => self.catalog.rules(name).temporary,
         }
     }
 
-    /// A view whose tables are gone fails, and so has a binder of its own.
-    fn view_fields(&self, view: &View) -> Result<Vec<Field>> {
-        let mut binder = Binder::new(&view.0, self.catalog, &[]);
-        let columns = binder.view(view)?.columns.into_iter();
-        Ok(columns.map(|(name, id)| Field { name, ty: binder.context.ty(id) }).collect())
+    /// Each column of a table or a view, with the name of its type. A view whose tables are gone has none, and so
+    /// has a binder of its own.
+    pub(super) fn relation_columns(&self, name: &str) -> Vec<(Field, String)> {
+        let mut binder = Binder { is_listing: true, ..Binder::new(&self.parsed, self.catalog, &[]) };
+        let bound = match self.catalog.relation(name) {
+            Some(Relation::Table(table)) => binder.scan(name, table),
+            Some(Relation::View(view)) if !self.is_listing => binder.view(&view),
+            _ => return Vec::new(),
+        };
+        let column =
+            |(name, id)| (Field { name, ty: binder.context.ty(id) }, binder.type_name(&binder.context.expr(id)));
+        bound.map_or(Vec::new(), |bound| bound.columns.into_iter().map(column).collect())
+    }
+
+    /// A column of a file may have a type that is not supported, which its refusal names.
+    fn type_name(&self, expr: &Expr) -> String {
+        let Some(refusal) = self.refusal(expr) else { return expr.ty.to_string() };
+        let nested =
+            ["STRUCT", "MAP", "UNION"].into_iter().find(|name| refusal.message.contains(&format!("type {name}")));
+        nested.unwrap_or("UNKNOWN").to_owned()
+    }
+
+    pub(super) fn refusal(&self, expr: &Expr) -> Option<Error> {
+        let Origin::Stored(table, at) = self.context.origin(expr.as_column()?) else { return None };
+        table.refusal(*at)
     }
 
     pub(super) fn show_databases(&mut self) -> Result<Bound> {
@@ -85,9 +99,10 @@ impl Binder<'_> {
             let key = primary.map(|primary| if primary { "PRI" } else { "UNI" }.to_owned());
             let nullable = if rules.not_null.contains(&at) { "NO" } else { "YES" }.to_owned();
             let default = rules.default_of(at).map(|default| default_name(&default.expr));
-            [Some(name), Some(expr.ty.to_string()), Some(nullable), key, default, None]
+            [Some(name), Some(self.type_name(&expr)), Some(nullable), key, default, None]
         };
-        self.text_table(["column_name", "column_type", "null", "key", "default", "extra"], columns.into_iter().map(row))
+        let rows: Vec<_> = columns.into_iter().map(row).collect();
+        self.text_table(["column_name", "column_type", "null", "key", "default", "extra"], rows)
     }
 
     /// Each column is aggregated by itself. Anything but a table in memory is first computed or read, once.

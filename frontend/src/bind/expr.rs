@@ -118,7 +118,8 @@ impl Binder<'_> {
             Ast::Like { negated, any: false, expr: text, pattern, escape_char }
             | Ast::ILike { negated, any: false, expr: text, pattern, escape_char } => {
                 let name = if matches!(expr, Ast::Like { .. }) { "like" } else { "ilike" };
-                Ok(negate(*negated, self.call(name, [&**text, pattern].into_iter().chain(escape_char.as_deref()))?))
+                let operands = self.compared([&**text, pattern].into_iter().chain(escape_char.as_deref()))?;
+                Ok(negate(*negated, super::call(name, operands)?))
             }
             Ast::Case { operand, conditions, else_result, case_token: _, end_token: _ } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
@@ -223,7 +224,7 @@ fn feature(expr: &ast::Expr) -> &'static str {
     use ast::Expr as Ast;
     match expr {
         Ast::Tuple(_) | Ast::Struct { .. } | Ast::Dictionary(_) | Ast::Map(_) => "row, struct and map values",
-        Ast::Collate { .. } => "COLLATE",
+        Ast::Collate { .. } => "COLLATE, other than on an operand of a comparison or on a key of ORDER BY",
         Ast::SimilarTo { .. } | Ast::RLike { .. } => "REGEXP, and SIMILAR TO with ESCAPE",
         Ast::Like { .. } | Ast::ILike { .. } => "LIKE ANY",
         Ast::Lambda(_) => "lambda functions",

@@ -84,13 +84,20 @@ impl Binder<'_> {
     }
 
     /// The relation, and the name that qualifies its columns.
-    fn named_relation(&mut self, name: &ast::ObjectName) -> Result<(Bound, String)> {
+    pub(super) fn named_relation(&mut self, name: &ast::ObjectName) -> Result<(Bound, String)> {
         let parts: Vec<_> = name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
         let path = parts.join(".");
         let is_file =
             path.rsplit_once('.').is_some_and(|(_, end)| FILE_EXTENSIONS.contains(&end.to_ascii_lowercase().as_str()));
         let ident = match simple_name(name) {
             Err(_) if is_file => return self.path(path),
+            Err(_)
+                if let [.., schema, table] = &name.0[..]
+                    && let (Some(schema), Some(table)) = (schema.as_ident(), table.as_ident())
+                    && schema.value.eq_ignore_ascii_case("information_schema") =>
+            {
+                return Ok((self.information_schema(table)?, table.value.clone()));
+            }
             ident => ident?,
         };
         let cte = self.ctes.iter().rev().find(|(name, _)| parts.len() == 1 && name.eq_ignore_ascii_case(&ident.value));
@@ -100,7 +107,7 @@ impl Binder<'_> {
             Bound { node, columns: columns.iter().map(|(name, id)| (name.clone(), renamed(*id))).collect() }
         } else {
             match self.catalog.relation(&ident.value) {
-                Some(Relation::Table(table)) => self.scan(&ident.value, table)?,
+                Some(Relation::Table(table)) => self.stored_scan(&ident.value, table)?,
                 Some(Relation::View(view)) => {
                     self.view(&view).map_err(|error| Error { span: span(ident.span), ..error })?
                 }
@@ -126,6 +133,15 @@ impl Binder<'_> {
         self.scan(&request.paths.join(", "), self.catalog.files(request)?)
     }
 
+    /// A table of the catalog, which has a `rowid`.
+    pub(super) fn stored_scan(&mut self, name: &str, table: Arc<dyn Table>) -> Result<Bound> {
+        let mut bound = self.scan(name, table)?;
+        if let Some(&(_, first)) = bound.columns.first().filter(|_| self.parsed.has_rowid()) {
+            self.row_ids.insert(first, self.context.number_rows(&mut bound.node));
+        }
+        Ok(bound)
+    }
+
     pub(super) fn scan(&mut self, name: &str, table: Arc<dyn Table>) -> Result<Bound> {
         self.context.spend_relations(1)?;
         let column = |(at, field): (usize, &yokedb_ir::Field)| {
@@ -144,7 +160,9 @@ impl Binder<'_> {
         let frame = std::mem::replace(&mut self.frame, Frame::new(Scope::default(), self.context.next_column()));
         let (outer_frames, ctes) = (std::mem::take(&mut self.outer_frames), std::mem::take(&mut self.ctes));
         let parsed = std::mem::replace(&mut self.parsed, view.0.clone());
+        let arguments = std::mem::take(&mut self.arguments);
         let mut bound = self.query(&definition.query)?;
+        self.arguments = arguments;
         (self.frame, self.outer_frames, self.ctes, self.parsed) = (frame, outer_frames, ctes, parsed);
         if definition.columns.len() > bound.columns.len() {
             return Err(Error::invalid("the view has more column names than columns"));

@@ -1,19 +1,126 @@
-//! The rows that an INSERT adds, and the defaults of the columns that it leaves out.
+//! INSERT: the rows that it adds, and the defaults of the columns that it leaves out.
 
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, ColumnOption, SetExpr};
 use yokedb_ir::{DataType, Error, Expr, Field, Result, Value};
 
+use super::conflict::{self, Destination};
 use super::expr::select_span;
 use super::query::Values;
+use super::reshape::Named;
 use super::statement::positions;
 use super::types::convert;
-use super::{Binder, Bound, refuse};
+use super::{Binder, Bound, refuse, simple_name};
 use crate::limits::{MAX_NESTING, exceeded};
-use crate::{ColumnDefault, Rows};
+use crate::{ColumnDefault, Insert, Rows, Statement};
+
+/// Rows with all the columns of their table.
+#[expect(clippy::large_enum_variant, reason = "a statement has only one")]
+enum Inserted {
+    Constant(Vec<Vec<Value>>),
+    Query(Named),
+}
 
 impl Binder<'_> {
+    pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<Statement> {
+        let ast::Insert {
+            insert_token: _,
+            optimizer_hints: _,
+            or: _,
+            ignore,
+            into: _,
+            table,
+            table_alias,
+            columns,
+            by_name,
+            overwrite,
+            source,
+            assignments,
+            partitioned,
+            after_columns,
+            overriding,
+            has_table_keyword,
+            on: _,
+            returning,
+            output,
+            replace_into,
+            priority,
+            insert_alias,
+            settings,
+            format_clause,
+            multi_table_insert_type,
+            multi_table_into_clauses: _,
+            multi_table_when_clauses: _,
+            multi_table_else_clause: _,
+        } = insert;
+        let flagged = *overwrite || *has_table_keyword || !assignments.is_empty() || !after_columns.is_empty();
+        let optioned = partitioned.is_some()
+            || overriding.is_some()
+            || priority.is_some()
+            || insert_alias.is_some()
+            || settings.is_some();
+        refuse([
+            (*ignore || *replace_into, "INSERT IGNORE and REPLACE INTO"),
+            (output.is_some(), "OUTPUT"),
+            (*by_name && !columns.is_empty(), "a column list with BY NAME"),
+            (
+                flagged || optioned || format_clause.is_some() || multi_table_insert_type.is_some(),
+                "this option of INSERT",
+            ),
+        ])?;
+        let ast::TableObject::TableName(name) = table else { return Err(Error::unsupported("this form of INSERT")) };
+        let name = simple_name(name)?;
+        let table = self.stored_table(name)?;
+        let fields = table.fields();
+        let names = columns.iter().map(simple_name).collect::<Result<Vec<_>>>()?;
+        let mut targets = if names.is_empty() { (0..fields.len()).collect() } else { positions(fields, &names)? };
+        let mut defaults = vec![Value::Null; fields.len()];
+        for default in self.catalog.rules(&name.value).defaults {
+            defaults[default.column] = self.default_value(Some(&default), fields[default.column].ty)?;
+        }
+        let rows = match source {
+            Some(source) if *by_name => {
+                let bound = self.query(source)?;
+                let names: Vec<_> = bound.columns.iter().map(|(name, _)| ast::Ident::new(name)).collect();
+                targets =
+                    positions(fields, &Vec::from_iter(&names)).map_err(|error| error.at(select_span(&source.body)))?;
+                Inserted::Query(self.widened(bound, fields, &defaults, &targets)?)
+            }
+            Some(source) => self.inserted_rows(source, fields, defaults, &targets)?,
+            None => Inserted::Constant(vec![defaults]),
+        };
+        let (action, returning) = (conflict::action(insert)?, returning.as_deref());
+        let (node, row) = match rows {
+            Inserted::Constant(rows) if action.is_none() && returning.is_none() => {
+                return Ok(Statement::Insert(Insert {
+                    table: name.value.clone(),
+                    rows: Rows::Constant(rows),
+                    returned: 0,
+                }));
+            }
+            Inserted::Constant(rows) => {
+                let Bound { node, columns } =
+                    self.scan("VALUES", self.catalog.constant_table(fields.to_vec(), &rows)?)?;
+                (node, columns.into_iter().map(|(name, id)| (name, self.context.expr(id))).collect())
+            }
+            Inserted::Query(rows) => rows,
+        };
+        let alias = table_alias.as_ref().map(|it| ast::TableAlias {
+            explicit: true,
+            name: it.alias.clone(),
+            columns: Vec::new(),
+            at: None,
+        });
+        let into = Destination { name, alias, table: table.clone(), given: targets };
+        if let Some(action) = action {
+            return self.upsert(&into, (node, row), action, returning).map(Statement::Change);
+        }
+        let items = self.returning(into.qualifier(), &row, returning)?;
+        let (returned, rows) = (items.len(), Rows::Query(self.plan(node, [row, items].concat())));
+        Ok(Statement::Insert(Insert { table: name.value.clone(), rows, returned }))
+    }
+
     /// Each DEFAULT in a table's definition.
     pub(super) fn defaults(&mut self, columns: &[ast::ColumnDef], fields: &[Field]) -> Result<Vec<ColumnDefault>> {
         let mut defaults = Vec::new();
@@ -47,23 +154,14 @@ impl Binder<'_> {
         value.map_err(|error| Error { span: None, ..error })
     }
 
-    /// Each of the source's columns goes to the field of its name.
-    pub(super) fn rows_by_name(&mut self, source: &ast::Query, fields: &[Field], defaults: &[Value]) -> Result<Rows> {
-        let bound = self.query(source)?;
-        let names: Vec<_> = bound.columns.iter().map(|(name, _)| ast::Ident::new(name)).collect();
-        let targets =
-            positions(fields, &Vec::from_iter(&names)).map_err(|error| error.at(select_span(&source.body)))?;
-        self.widened(bound, fields, defaults, &targets)
-    }
-
     /// The source's columns go to the `targets` among the fields, and the other fields get their defaults.
-    pub(super) fn inserted_rows(
+    fn inserted_rows(
         &mut self,
         source: &ast::Query,
         fields: &[Field],
         defaults: Vec<Value>,
         targets: &[usize],
-    ) -> Result<Rows> {
+    ) -> Result<Inserted> {
         let bare = source.with.is_none()
             && source.order_by.is_none()
             && source.limit_clause.is_none()
@@ -79,12 +177,12 @@ impl Binder<'_> {
                         targets.iter().zip(row).for_each(|(&at, value)| wide[at] = value);
                         wide
                     };
-                    return Ok(Rows::Constant(rows.into_iter().map(widen).collect()));
+                    return Ok(Inserted::Constant(rows.into_iter().map(widen).collect()));
                 }
             },
             _ => self.query(source)?,
         };
-        self.widened(bound, fields, &defaults, targets)
+        self.widened(bound, fields, &defaults, targets).map(Inserted::Query)
     }
 
     pub(super) fn widened(
@@ -93,7 +191,7 @@ impl Binder<'_> {
         fields: &[Field],
         defaults: &[Value],
         targets: &[usize],
-    ) -> Result<Rows> {
+    ) -> Result<Named> {
         let Bound { node, columns } = bound;
         let default = |at: usize| Expr::literal(defaults[at].clone(), fields[at].ty);
         if columns.len() != targets.len() {
@@ -104,6 +202,6 @@ impl Binder<'_> {
         for (&at, (_, id)) in targets.iter().zip(columns) {
             wide[at].1 = convert(self.context.expr(id), fields[at].ty)?;
         }
-        Ok(Rows::Query(self.plan(node, wide)))
+        Ok((node, wide))
     }
 }

@@ -2,11 +2,11 @@
 
 const NAMES: &str = "
     aggregate alias bit_position bitstring bitstring_agg columns constant_or_null equi_width_bins error get_bit
-    grouping grouping_id hash histogram histogram_exact json left_grapheme map nanosecond normalized_interval path_join
-    pg_typeof reduce right_grapheme row set_bit setseed substring_grapheme uuidv7 version";
+    grouping grouping_id hash histogram histogram_exact left_grapheme map nanosecond normalized_interval path_join
+    pg_typeof reduce right_grapheme row set_bit setseed substring_grapheme uuidv7";
 
 const FAMILIES: &str = "
-    approx_ array_ current_ enum_ icu_ json_ list_ map_ md5_ parse_ struct_ union_ uuid_ variant_ from_json to_json";
+    approx_ array_ current_ enum_ icu_ json_ list_ map_ md5_ parse_ struct_ union_ uuid_ variant_ from_json row_to_json";
 
 /// Asked only of a name in lower case that no function has.
 pub(super) fn is_missing(name: &str) -> bool {

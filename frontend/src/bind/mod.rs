@@ -9,7 +9,9 @@ mod builtin;
 mod call;
 mod change;
 mod closure;
+mod collation;
 mod columns;
+mod conflict;
 mod copy;
 mod describe;
 mod expr;
@@ -23,6 +25,7 @@ mod join;
 mod keywords;
 mod limit;
 mod list;
+mod macros;
 mod missing;
 mod name;
 mod operator;
@@ -33,6 +36,7 @@ mod query_name;
 mod recursive;
 mod reshape;
 mod row;
+mod schema;
 mod scope;
 mod select;
 mod set_operation;
@@ -87,6 +91,12 @@ struct Binder<'a> {
     outer_frames: Vec<Frame>,
     /// The common table expressions in scope, outermost first.
     ctes: Vec<(String, Bound)>,
+    /// Those of the macro that is being bound.
+    arguments: macros::Arguments,
+    /// The `rowid` of each table in FROM, by its first column.
+    row_ids: HashMap<ColumnId, Expr>,
+    /// It only finds a view's columns, for a list that this view may itself read.
+    is_listing: bool,
     expression_depth: usize,
     query_depth: usize,
     joins: usize,
@@ -136,6 +146,9 @@ impl<'a> Binder<'a> {
             frame: Frame::new(Scope::default(), ColumnId(0)),
             outer_frames: Vec::new(),
             ctes: Vec::new(),
+            arguments: HashMap::new(),
+            row_ids: HashMap::new(),
+            is_listing: false,
             expression_depth: 0,
             query_depth: 0,
             joins: 0,

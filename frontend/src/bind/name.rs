@@ -5,7 +5,7 @@ use yokedb_ir::DataType;
 
 use super::call::{Call, interval_unit, part_name, special_form};
 use super::expr::first_span;
-use super::operator::{comparison_of, operands, signed_digits};
+use super::operator::{comparison_of, operands, signed_digits, unparenthesized};
 use super::query_name::query_name;
 use crate::limits::with_stack;
 use crate::plan::expr::negated;
@@ -19,6 +19,10 @@ fn name(expr: &ast::Expr) -> String {
     let n = default_name;
     let negate = |negated: bool, name: String| if negated { format!("(NOT {name})") } else { name };
     let truth = |operand, test| format!("(CAST({} AS BOOLEAN) IS {test})", n(operand));
+    let rows = |expr| match unparenthesized(expr) {
+        Ast::Subquery(_) => n(expr),
+        list => format!("(SELECT unnest({}))", n(list)),
+    };
     match expr {
         Ast::Nested(inner) => n(inner),
         Ast::Identifier(name) => identifier(name),
@@ -73,9 +77,11 @@ fn name(expr: &ast::Expr) -> String {
         Ast::In { expr, target: InTarget::Subquery(query), negated, .. } => {
             negate(*negated, format!("({} = ANY({}))", n(expr), query_name(query)))
         }
-        Ast::AnyOp { left, compare_op, right, .. } => format!("({} {} ANY{})", n(left), symbol(compare_op), n(right)),
+        Ast::AnyOp { left, compare_op, right, .. } => {
+            format!("({} {} ANY{})", n(left), symbol(compare_op), rows(right))
+        }
         Ast::AllOp { left, compare_op, right } if let Some(test) = comparison_of(compare_op) => {
-            negate(true, format!("({} {} ANY{})", n(left), symbol(&negated(test)), n(right)))
+            negate(true, format!("({} {} ANY{})", n(left), symbol(&negated(test)), rows(right)))
         }
         Ast::Exists { subquery, negated } => negate(*negated, format!("EXISTS({})", query_name(subquery))),
         Ast::Subquery(query) => format!("({})", query_name(query)),
@@ -100,7 +106,13 @@ fn name(expr: &ast::Expr) -> String {
                 else_result.as_deref().map_or("NULL".to_owned(), n)
             )
         }
-        Ast::Extract { field, expr, .. } => format!("date_part('{}', {})", part_name(field), n(expr)),
+        Ast::Extract { field, expr, .. } => {
+            let part = part_name(field);
+            let is_keyword = matches!(field, ast::DateTimeField::Custom(_)) || interval_unit(field).is_ok();
+            format!("date_part('{}', {})", if is_keyword { part } else { part.to_lowercase() }, n(expr))
+        }
+        Ast::Tuple(fields) => format!("\"row\"({})", list(fields, ", ")),
+        Ast::Collate { expr, collation } => format!("{} COLLATE {collation}", n(expr)),
         // `a.upper()`, whose first argument comes before its name.
         Ast::Function(function)
             if let Ok(mut call) = Call::new(function)

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use yokedb_ir::{Comparison, DataType, Error, Expr, ExprKind, Result};
 
-use super::Binder;
 use super::call::call;
 use super::expr::{covering, number};
 use super::row::fields;
 use super::subquery::Need;
 use super::types::{common_type, comparison_type, constant_value, convert, tested_type};
+use super::{Binder, collation};
 use crate::plan::expr::{and, case, cast, compare, negated, not, null, or};
 
 impl Binder<'_> {
@@ -33,6 +33,8 @@ impl Binder<'_> {
             BinaryOperator::BitwiseXor | BinaryOperator::PGExp => "^",
             BinaryOperator::PGStartsWith => "starts_with",
             BinaryOperator::Glob => "glob",
+            BinaryOperator::Arrow => "json_extract",
+            BinaryOperator::LongArrow => "json_extract_string",
             BinaryOperator::AtArrow => "list_has_all",
             BinaryOperator::ArrowAt => return self.call("list_has_all", [right, left]),
             BinaryOperator::PGOverlap => "list_has_any",
@@ -54,7 +56,7 @@ impl Binder<'_> {
     pub(super) fn compare(&mut self, test: Comparison, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
         match fields(left) {
             Some(left) => self.exprs(left).and_then(|left| self.compare_rows(test, &left, right)),
-            None => comparison(test, self.expr(left)?, self.expr(right)?),
+            None => self.each_compared([left, right]).and_then(|[left, right]| comparison(test, left, right)),
         }
     }
 
@@ -83,7 +85,7 @@ impl Binder<'_> {
                 .collect::<Result<_>>()
                 .map(and);
         }
-        let (operand, low, high) = (self.expr(operand)?, self.expr(low)?, self.expr(high)?);
+        let [operand, low, high] = self.each_compared([operand, low, high])?;
         let ty = tested_type(Comparison::Le, &[&operand, &low, &high])?;
         let operand = cast(operand, ty);
         let above = compare(Comparison::Ge, self.copy(&operand)?, cast(low, ty));
@@ -95,7 +97,12 @@ impl Binder<'_> {
         if let Some(row) = fields(operand) {
             return self.row_in_list(row, items);
         }
-        let (operand, items) = (self.expr(operand)?, self.exprs(items)?);
+        let (operand, items) = if [operand].into_iter().chain(items).any(|it| collation::split(it).1.is_some()) {
+            let mut all = self.compared([operand].into_iter().chain(items))?;
+            (all.remove(0), all)
+        } else {
+            (self.expr(operand)?, self.exprs(items)?)
+        };
         let ty = comparison_type([&operand].into_iter().chain(&items))?;
         let operand = cast(operand, ty);
         let (mut values, mut seen, mut terms) = (Vec::new(), HashSet::new(), Vec::new());

@@ -109,6 +109,21 @@ impl Binder<'_> {
         let mut keys = Vec::new();
         for ast::OrderByExpr { expr, options, with_fill } in terms {
             refuse([(with_fill.is_some(), "WITH FILL")])?;
+            // A row's NULL fields count as the greatest.
+            if let Some(fields) = super::row::fields(expr) {
+                let descending = is_descending(options)?;
+                keys.extend(
+                    self.exprs(fields)?
+                        .into_iter()
+                        .map(|expr| Ok(SortKey { expr, descending, nulls_first: descending })),
+                );
+                continue;
+            }
+            if let (term, Some(collation)) = super::collation::split(expr) {
+                let key = self.ordered_item(term, items)?.map_or_else(|| self.expr(term), Ok)?;
+                keys.push(sort_key(super::collation::key(key, &collation)?, options));
+                continue;
+            }
             let exprs = match self.ordered_item(expr, items)? {
                 Some(item) => vec![self.copy(&item)?],
                 None => self.order_terms(expr)?,

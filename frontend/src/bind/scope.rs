@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use sqlparser::ast::Ident;
-use yokedb_ir::{Error, Expr, Result, distinct_names};
+use yokedb_ir::{DataType, Error, Expr, Result, distinct_names};
 
 use super::{Binder, unknown};
 use crate::limits::{MAX_EXPRESSION_DEPTH, exceeded};
@@ -113,16 +113,19 @@ impl Binder<'_> {
     /// Looks in each query from the innermost outwards, at its columns and then at its aliases.
     pub(super) fn column(&mut self, parts: &[Ident]) -> Result<Expr> {
         let (table, name) = split_name(parts)?;
-        let mut found = None;
+        let mut found = self.arguments.get(&name.value.to_ascii_lowercase()).filter(|_| table.is_none());
         for frame in std::iter::once(&self.frame).chain(self.outer_frames.iter().rev()) {
+            if found.is_some() {
+                break;
+            }
             let alias = frame.aliases.get(&name.value.to_ascii_lowercase()).filter(|_| table.is_none());
             let hidden = |column: &&Expr| {
                 alias.is_some() && frame.having_keys.as_ref().is_some_and(|keys| !keys.contains(column))
             };
             found =
                 frame.scope.find(table, name)?.map(|column| &column.expr).filter(|column| !hidden(column)).or(alias);
-            if found.is_some() {
-                break;
+            if found.is_none() && name.value.eq_ignore_ascii_case("rowid") {
+                found = self.row_id(&frame.scope, table)?;
             }
         }
         let expr = found.cloned().ok_or_else(|| self.unresolved(table, name))?;
@@ -133,16 +136,30 @@ impl Binder<'_> {
         Ok(Expr { span: span(parts[0].span.union(&name.span)), ..expr })
     }
 
+    fn row_id(&self, scope: &Scope, table: Option<&Ident>) -> Result<Option<&Expr>> {
+        let columns = scope.columns.iter().filter(|it| table.map_or(it.table.is_some(), |table| it.is_of(table)));
+        let mut ids = columns.filter_map(|column| self.row_ids.get(&column.expr.as_column()?));
+        let first = ids.next();
+        if ids.next().is_some() { Err(Error::invalid("ambiguous column `rowid`")) } else { Ok(first) }
+    }
+
+    /// The parts of a JSON value are not named as a struct's are.
+    fn is_json(&self, column: &Ident) -> bool {
+        self.frame.scope.find(None, column).is_ok_and(|it| it.is_some_and(|it| it.expr.ty == DataType::Json))
+    }
+
     fn unresolved(&self, table: Option<&Ident>, name: &Ident) -> Error {
         let columns = || self.outer_frames.iter().chain([&self.frame]).flat_map(|frame| &frame.scope.columns);
         match table {
+            Some(column) if self.is_json(column) => Error::unsupported("the fields of a struct")
+                .at(span(name.span))
+                .hint(format!("`{} ->> '{}'` gives that part of the JSON as text", column.value, name.value)),
             Some(table) if !columns().any(|column| column.is_of(table)) => {
                 unknown("table", table, columns().filter_map(|column| column.table.as_ref()).collect::<HashSet<_>>())
             }
             None if columns().any(|column| column.is_of(name)) => {
                 Error::unsupported("a whole row as a value").at(span(name.span))
             }
-            _ if name.value.eq_ignore_ascii_case("rowid") => Error::unsupported("rowid").at(span(name.span)),
             _ => {
                 unknown("column", name, columns().filter(|column| column.is_visible(table)).map(|column| &column.name))
             }

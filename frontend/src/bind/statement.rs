@@ -6,15 +6,16 @@ use std::sync::Arc;
 use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use sqlparser::ast::{self, ColumnOption, Ident, TableConstraint};
 use yokedb_ir::column::Table;
-use yokedb_ir::{DataType, Error, Expr, Field, Result, Value, distinct_names};
+use yokedb_ir::{DataType, Error, Expr, Field, Result, distinct_names};
 
+use super::macros::variable_name;
 use super::types::data_type;
 use super::{Binder, Bound, refuse, simple_name, unknown};
 use crate::limits::{MAX_COLUMNS, exceeded};
 use crate::parse::span;
 use crate::plan::Node;
 use crate::plan::expr::null;
-use crate::{CreateTable, Insert, Key, OnExisting, Parsed, Plan, Relation, RelationKind, Rows, Statement, View};
+use crate::{CreateTable, Definition, Key, OnExisting, Parsed, Plan, Relation, RelationKind, Statement, View};
 
 impl Binder<'_> {
     pub(super) fn statement(&mut self, parsed: &Parsed, statement: &ast::Statement) -> Result<Statement> {
@@ -26,13 +27,28 @@ impl Binder<'_> {
             }
             Ast::Query(query) => {
                 let Bound { node, columns } = self.query(query)?;
-                let columns = columns.into_iter().map(|(name, id)| (name, self.context.expr(id))).collect();
+                let columns: Vec<_> = columns.into_iter().map(|(name, id)| (name, self.context.expr(id))).collect();
+                self.require_readable(&columns)?;
                 Ok(Statement::Query(self.plan(node, columns)))
             }
             Ast::CreateTable(create) => self.create_table(create).map(Statement::CreateTable),
             Ast::CreateView(create) => self.create_view(parsed, create),
+            Ast::CreateMacro { name, or_replace, .. } if std::ptr::eq(statement, parsed.statement()) => {
+                self.create_macro(name, *or_replace).map(Statement::Define)
+            }
+            Ast::DropFunction(drop) => self.drop_macro(drop).map(Statement::Define),
+            Ast::Set(ast::Set::SingleAssignment { variable, values, .. })
+                if let (Some(name), [value]) = (variable_name(variable), &values[..]) =>
+            {
+                self.set_variable(name, value).map(Statement::Define)
+            }
+            Ast::Reset(ast::ResetStatement { reset: ast::Reset::ConfigurationParameter(name) })
+                if let Some(name) = variable_name(name) =>
+            {
+                Ok(Statement::Define(Definition::Variable(name.value.to_ascii_lowercase(), None)))
+            }
             Ast::CreateIndex(create) => self.create_index(create).map(Statement::CreateIndex),
-            Ast::Insert(insert) => self.insert(insert).map(Statement::Insert),
+            Ast::Insert(insert) => self.insert(insert),
             Ast::Copy { source, .. } if let Some(file) = &parsed.forms().copied => self.copy_statement(source, file),
             Ast::Update(update) => self.update(update).map(Statement::Change),
             Ast::Delete(delete) => self.delete(delete).map(Statement::Change),
@@ -94,6 +110,15 @@ impl Binder<'_> {
             }
             _ => Err(Error::unsupported(format!("this {} statement", parsed.keywords()))),
         }
+    }
+
+    /// Names all the columns of a result whose types are not supported, where running it would stop at one.
+    fn require_readable(&self, columns: &[(String, Expr)]) -> Result<()> {
+        let (names, refusals): (Vec<_>, Vec<_>) =
+            columns.iter().filter_map(|(name, expr)| Some((name, self.refusal(expr)?))).unzip();
+        let Some(refusal) = refusals.into_iter().next() else { return Ok(()) };
+        let names: Vec<_> = names.into_iter().map(|name| super::name::identifier(&Ident::new(name))).collect();
+        Err(refusal.hint(format!("`SELECT * EXCLUDE ({})` gives the other columns", names.join(", "))))
     }
 
     pub(super) fn plan(&mut self, root: Node, columns: Vec<(String, Expr)>) -> Plan {
@@ -173,70 +198,6 @@ impl Binder<'_> {
             view,
             on_existing: on_existing(*or_replace, *if_not_exists)?,
         })
-    }
-
-    fn insert(&mut self, insert: &ast::Insert) -> Result<Insert> {
-        let ast::Insert {
-            insert_token: _,
-            optimizer_hints: _,
-            or,
-            ignore,
-            into: _,
-            table,
-            table_alias: _,
-            columns,
-            by_name,
-            overwrite,
-            source,
-            assignments,
-            partitioned,
-            after_columns,
-            overriding,
-            has_table_keyword,
-            on,
-            returning,
-            output,
-            replace_into,
-            priority,
-            insert_alias,
-            settings,
-            format_clause,
-            multi_table_insert_type,
-            multi_table_into_clauses: _,
-            multi_table_when_clauses: _,
-            multi_table_else_clause: _,
-        } = insert;
-        let flagged = *overwrite || *has_table_keyword || !assignments.is_empty() || !after_columns.is_empty();
-        let optioned = partitioned.is_some()
-            || overriding.is_some()
-            || priority.is_some()
-            || insert_alias.is_some()
-            || settings.is_some();
-        refuse([
-            (or.is_some() || *ignore || on.is_some() || *replace_into, "ON CONFLICT, OR REPLACE and OR IGNORE"),
-            (returning.is_some() || output.is_some(), "RETURNING"),
-            (*by_name && !columns.is_empty(), "a column list with BY NAME"),
-            (
-                flagged || optioned || format_clause.is_some() || multi_table_insert_type.is_some(),
-                "this option of INSERT",
-            ),
-        ])?;
-        let ast::TableObject::TableName(name) = table else { return Err(Error::unsupported("this form of INSERT")) };
-        let name = simple_name(name)?;
-        let table = self.stored_table(name)?;
-        let fields = table.fields();
-        let names = columns.iter().map(simple_name).collect::<Result<Vec<_>>>()?;
-        let targets = if names.is_empty() { (0..fields.len()).collect() } else { positions(fields, &names)? };
-        let mut defaults = vec![Value::Null; fields.len()];
-        for default in self.catalog.rules(&name.value).defaults {
-            defaults[default.column] = self.default_value(Some(&default), fields[default.column].ty)?;
-        }
-        let rows = match source {
-            Some(source) if *by_name => self.rows_by_name(source, fields, &defaults)?,
-            Some(source) => self.inserted_rows(source, fields, defaults, &targets)?,
-            None => Rows::Constant(vec![defaults]),
-        };
-        Ok(Insert { table: name.value.clone(), rows })
     }
 
     pub(super) fn stored_table(&self, name: &Ident) -> Result<Arc<dyn Table>> {

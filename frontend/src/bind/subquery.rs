@@ -4,9 +4,10 @@ use sqlparser::ast;
 use yokedb_ir::pipeline::AggregateFunction::{Count, Max, Min};
 use yokedb_ir::{ColumnId, Comparison, DataType, Error, Expr, Result};
 
+use super::describe::template;
 use super::row::fields;
 use super::types::tested_type;
-use super::{Binder, Bound, refuse};
+use super::{Binder, Bound, Scope, refuse};
 use crate::plan::expr::{bigint, boolean, case, cast, columns_of, compare, is_null, null, or, when};
 use crate::plan::{ColumnSet, Context, JoinKind, Node, Origin};
 
@@ -72,6 +73,26 @@ impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
         let (node, column) = self.one_column(query)?;
         self.defer(column, node, Kind::Scalar)
+    }
+
+    /// `ARRAY(query)`. Its order is given to the aggregate, because a correlated query keeps none.
+    pub(super) fn array_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
+        let (node, column) = self.one_column(query)?;
+        let (mut columns, mut order) = (vec![("x".to_owned(), self.context.expr(column))], Vec::new());
+        for (at, key) in (if let Node::Sort(sort) = &node { &sort.keys[..] } else { &[] }).iter().enumerate() {
+            let (direction, nulls) =
+                (["ASC", "DESC"][usize::from(key.descending)], ["LAST", "FIRST"][usize::from(key.nulls_first)]);
+            order.push(format!("{} k{at} {direction} NULLS {nulls}", if at == 0 { " ORDER BY" } else { "," }));
+            columns.push((format!("k{at}"), key.expr.clone()));
+        }
+        let outer = std::mem::take(&mut self.arguments);
+        let (Bound { node, columns }, _) = self.in_scope(Scope::of(None, columns), |binder| {
+            let mut list = binder.expr(&template(&format!("coalesce(list(x{}), [])", order.concat()))?)?;
+            let node = binder.group(node, Vec::new(), vec![&mut list])?;
+            binder.project(node, vec![("array".to_owned(), list)], &mut [])
+        })?;
+        self.arguments = outer;
+        self.defer(columns[0].1, node, Kind::Scalar)
     }
 
     pub(super) fn exists_subquery(&mut self, query: &ast::Query) -> Result<Expr> {

@@ -18,6 +18,18 @@ impl Binder<'_> {
     pub(super) fn table_function(&mut self, name: &Ident, arguments: &[FunctionArg]) -> Result<(Bound, String)> {
         let function = name.value.to_ascii_lowercase();
         let bound = match function.as_str() {
+            _ if let Some(expanded) = self.table_macro(name, arguments) => expanded,
+            "pragma_table_info" if let [table] = arguments => {
+                self.word(unnamed(table)?).and_then(|table| self.table_info(&table))
+            }
+            "query_table" if let [table] = arguments => {
+                let table = Ident::new(self.word(unnamed(table)?)?);
+                return self.named_relation(&table.into());
+            }
+            "duckdb_tables" | "duckdb_columns" | "duckdb_views" => {
+                Err(Error::unsupported(format!("the table function `{function}`"))
+                    .hint("`information_schema.tables` and `information_schema.columns` list what there is".to_owned()))
+            }
             "range" | "generate_series" | "unnest" => self.range(&function, arguments),
             "read_parquet" | "parquet_scan" => self.read(FileFormat::Parquet, arguments),
             "read_csv" | "read_csv_auto" => self.read(FileFormat::Csv, arguments),
@@ -129,7 +141,9 @@ impl Binder<'_> {
                 };
                 FileOption::Types(fields.iter().map(field).collect::<Result<_>>()?)
             }
-            ast::Expr::Identifier(word) => FileOption::Value(word.value.as_str().into(), DataType::Varchar),
+            ast::Expr::Identifier(word) if !self.is_parameter(word) => {
+                FileOption::Value(word.value.as_str().into(), DataType::Varchar)
+            }
             _ => self.typed_constant(value).map(|(value, ty)| FileOption::Value(value, ty))?,
         };
         Ok((name, option))
@@ -137,13 +151,19 @@ impl Binder<'_> {
 
     /// The text of a bare word or of a constant.
     pub(super) fn word(&mut self, expr: &ast::Expr) -> Result<String> {
-        if let ast::Expr::Identifier(word) = expr {
+        if let ast::Expr::Identifier(word) = expr
+            && !self.is_parameter(word)
+        {
             return Ok(word.value.clone());
         }
         match self.typed_constant(expr)? {
             (Value::Null, _) => Err(Error::invalid("NULL is not allowed here")),
             (value, ty) => Ok(yokedb_functions::format(&value, ty)),
         }
+    }
+
+    fn is_parameter(&self, word: &Ident) -> bool {
+        self.arguments.contains_key(&word.value.to_ascii_lowercase())
     }
 
     fn typed_constant(&mut self, expr: &ast::Expr) -> Result<(Value, DataType)> {

@@ -152,9 +152,9 @@ impl Context {
 
     /// Makes a scan of a shared subplan number its rows. Every such scan gives a row the same number.
     pub fn number_rows(&mut self, reader: &mut Node) -> Expr {
-        let id = self.add_column("row", DataType::BigInt, Origin::Within(Range::below(MAX_ROWS)));
+        let mut id = self.add_column("row", DataType::BigInt, Origin::Within(Range::below(MAX_ROWS)));
         if let Node::Scan(scan) = reader {
-            scan.row_id = Some(id);
+            id = *scan.row_id.get_or_insert(id);
         }
         self.expr(id)
     }

@@ -15,7 +15,7 @@ pub(crate) fn value(text: &str, ty: DataType) -> Result<Value> {
         DataType::Null | DataType::List(_) => None,
         DataType::Blob => bytes::blob(text),
         DataType::Uuid => bytes::uuid(text),
-        DataType::Json => serde_json::from_str::<&serde_json::value::RawValue>(text).ok().map(|_| text.into()),
+        DataType::Json => crate::json::Json::read(text).ok().map(|_| text.into()),
         DataType::Time => temporal::time_of_day(trimmed).map(Value::Int),
         DataType::Varchar => Some(text.into()),
         DataType::Boolean => boolean(text).map(Value::from),

@@ -9,6 +9,7 @@ mod encoding;
 mod integer;
 mod interpolation;
 mod interval;
+mod json;
 mod like;
 mod list;
 mod math;
@@ -58,7 +59,8 @@ pub(crate) const SUBJECTS: &[(&str, &[&[Function]])] = &[
             strptime::FUNCTIONS,
         ],
     ),
-    ("Lists", &[list::FUNCTIONS, list::AGGREGATES, list::SERIES, list::SUBSCRIPTS]),
+    ("Lists", &[list::FUNCTIONS, list::AGGREGATES, list::SERIES, list::STATISTICS, list::SUBSCRIPTS]),
+    ("JSON", &[json::FUNCTIONS]),
 ];
 
 pub(crate) fn functions() -> impl Iterator<Item = &'static Function> {

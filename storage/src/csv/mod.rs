@@ -5,6 +5,7 @@ mod layout;
 mod names;
 mod options;
 mod records;
+mod rejects;
 mod rows;
 mod trial;
 mod types;
@@ -18,6 +19,7 @@ use yokedb_ir::{DataType, Field, Result};
 use self::layout::Layout;
 use self::options::Options;
 use self::records::BACKSLASH_HINT;
+use self::rejects::{Flaw, Reject};
 use self::rows::Rows;
 use crate::text::blocks::{Block, Blocks, count_lines};
 use crate::text::builder::{self, Builder, Reading};
@@ -39,6 +41,7 @@ pub(crate) fn open(paths: &[PathBuf], options: &FileOptions) -> Result<Arc<dyn P
         }
         detected => detected?,
     };
+    csv.options.rejects.iter().try_for_each(|tables| rejects::store(&csv, tables))?;
     Ok(Arc::new(TextSource::new(csv, sample)))
 }
 
@@ -182,7 +185,7 @@ impl Csv {
     }
 
     /// For each row, its first value that is not of a given type. All columns count, so that each query has the same rows.
-    fn misfits(&self, file: &CsvFile, rows: &Rows) -> Vec<Option<Fault>> {
+    fn misfits(&self, file: &CsvFile, rows: &Rows) -> Vec<Option<Reject>> {
         let mut faults = vec![None; rows.starts.len()];
         for (column, &reading) in
             self.readings.iter().enumerate().filter(|(_, it)| it.is_given && it.ty != DataType::Varchar)
@@ -192,7 +195,8 @@ impl Csv {
             for (row, cell) in rows.column(position).enumerate() {
                 let cell = if self.is_never_null[column] { cell } else { rows.value(cell) };
                 if faults[row].is_none() && builder.extend(rows.cells(), std::iter::once(cell)).is_err() {
-                    faults[row] = Some(self.misfit(rows, column, position, row));
+                    let fault = self.misfit(rows, column, position, row);
+                    faults[row] = Some(Reject { start: fault.position, flaw: Flaw::Cast(position), fault });
                 }
             }
         }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use yokedb_ir::{DataType, Error, Result};
+use yokedb_ir::{DataType, Error, FileOption, Result};
 
+use super::rejects::Tables;
 use crate::FileOptions;
 use crate::text::cells::{Cell, Cells};
 use crate::text::evidence::Kinds;
@@ -12,7 +13,7 @@ use crate::text::kind::Kind;
 
 const KNOWN: &str = "header, delim, quote, escape, comment, skip, nullstr, columns, names, types, all_varchar, \
     dateformat, timestampformat, decimal_separator, thousands, encoding, compression, sample_size, ignore_errors, \
-    null_padding, strict_mode, union_by_name and filename";
+    store_rejects, null_padding, strict_mode, union_by_name and filename";
 
 /// What is `None` is detected.
 #[derive(Clone, Debug)]
@@ -39,6 +40,7 @@ pub(super) struct Options {
     /// The texts that mean NULL.
     pub nulls: Vec<String>,
     pub allow_quoted_nulls: bool,
+    pub rejects: Option<Tables>,
 }
 
 impl Options {
@@ -63,6 +65,7 @@ impl Options {
             force_not_null: Vec::new(),
             nulls: vec![String::new()],
             allow_quoted_nulls: true,
+            rejects: rejects(given)?,
         };
         for argument in given.arguments("read_csv") {
             match argument.name {
@@ -109,6 +112,7 @@ impl Options {
                     [separator] if !separator.is_ascii_digit() => text.spelling.thousands = Some(separator),
                     _ => return Err(argument.takes("one character")),
                 },
+                "store_rejects" | "rejects_table" | "rejects_scan" | "rejects_limit" => {}
                 // Every line end is understood.
                 "new_line" => drop(argument.line_end()?),
                 _ if text.take(argument)? => {}
@@ -116,6 +120,7 @@ impl Options {
             }
         }
         options.kinds = options.kinds & Kinds::allowed(&text.spelling);
+        text.ignore_errors |= options.rejects.is_some();
         options.text = Arc::new(text);
         options.settle()
     }
@@ -160,4 +165,39 @@ impl Options {
         let is_it = |null: &String| null.len() == cell.len as usize && null.as_bytes() == text.get(cell);
         cell.is_null() || (self.nulls.iter().any(is_it) && (self.allow_quoted_nulls || !is_quoted()))
     }
+}
+
+/// Naming one of the tables asks for both.
+fn rejects(given: &FileOptions) -> Result<Option<Tables>> {
+    let (mut tables, mut is_named, mut is_asked, mut is_strict) = (Tables::default(), false, None, false);
+    let mut arguments = Vec::new();
+    for argument in given.arguments("read_csv") {
+        match argument.name {
+            "store_rejects" => is_asked = Some(argument.flag()?),
+            "rejects_table" => (tables.errors, is_named) = (argument.text()?.to_owned(), true),
+            "rejects_scan" => (tables.scans, is_named) = (argument.text()?.to_owned(), true),
+            "rejects_limit" => tables.most_errors = argument.count()?,
+            "ignore_errors" => is_strict = !argument.flag()?,
+            "dateformat" | "date_format" => tables.date_format = Some(argument.text()?.to_owned()),
+            "timestampformat" | "timestamp_format" => tables.timestamp_format = Some(argument.text()?.to_owned()),
+            _ => {}
+        }
+        if let FileOption::Value(value, ty) = argument.value {
+            let quote = if ty.is_text() { "'" } else { "" };
+            arguments.push(format!("{}={quote}{}{quote}", argument.name, given.session.format(value, *ty)));
+        }
+    }
+    let is_wanted = is_asked.unwrap_or(is_named);
+    let fault = if !is_wanted {
+        (is_named || tables.most_errors > 0).then_some("the options of rejects need `store_rejects`")
+    } else if is_strict {
+        Some("`store_rejects` leaves out bad rows, which `ignore_errors = false` forbids")
+    } else {
+        let is_clear =
+            !tables.errors.eq_ignore_ascii_case(&tables.scans) && !tables.errors.is_empty() && !tables.scans.is_empty();
+        (!is_clear).then_some("`rejects_table` and `rejects_scan` take two different names")
+    };
+    fault.map_or(Ok(is_wanted.then(|| Tables { arguments: arguments.join(", "), ..tables })), |it| {
+        Err(Error::invalid(it))
+    })
 }

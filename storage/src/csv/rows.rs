@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use super::options::Options;
 use super::records::{Line, Misquote, Records};
+use super::rejects::{Flaw, Reject};
 use crate::text::Fault;
 use crate::text::blocks::Block;
 use crate::text::cells::{Cell, Cells};
@@ -26,12 +27,23 @@ pub(super) struct Rows<'a> {
     /// Where each row of the batch starts.
     pub starts: Vec<u32>,
     pub remarks: Remarks,
+    /// The rows that were left out, if they are wanted.
+    pub rejects: Option<Vec<Reject>>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(block: &'a Block<'a>, layout: &'a Layout, options: &'a Options) -> Self {
         let records = Records::new(&block.text, &layout.dialect, 0);
-        Self { block, layout, options, records, fields: Vec::new(), starts: Vec::new(), remarks: Remarks::default() }
+        Self {
+            block,
+            layout,
+            options,
+            records,
+            fields: Vec::new(),
+            starts: Vec::new(),
+            remarks: Remarks::default(),
+            rejects: None,
+        }
     }
 
     pub fn cells(&self) -> &Cells<'a> {
@@ -72,12 +84,12 @@ impl<'a> Rows<'a> {
     }
 
     /// Leaves out the rows of the batch that have a fault.
-    pub fn discard(&mut self, faults: Vec<Option<Fault>>) {
+    pub fn discard(&mut self, faults: Vec<Option<Reject>>) {
         let mut cells = faults.iter().flat_map(|fault| std::iter::repeat_n(fault.is_none(), self.layout.width));
         self.fields.retain(|_| cells.next() == Some(true));
         let mut rows = faults.iter();
         self.starts.retain(|_| rows.next().is_some_and(Option::is_none));
-        faults.iter().flatten().for_each(|fault| self.skip(fault));
+        faults.into_iter().flatten().for_each(|reject| self.skip(reject));
     }
 
     /// Makes the fields from `first` on a row, or tells that the line is none.
@@ -86,8 +98,8 @@ impl<'a> Rows<'a> {
         let (width, found) = (self.layout.width, self.fields.len() - first);
         let text = &self.block.text[start..self.records.position];
         let surplus = self.fields.get(first + width..).unwrap_or_default();
-        let fault = match line {
-            Err(misquote) => misquote.fault(&self.block.text),
+        let (flaw, fault) = match line {
+            Err(misquote) => (Flaw::Quote, misquote.fault(&self.block.text)),
             Ok(Line::Comment) => {
                 if self.options.comment.is_none() {
                     self.remark(COMMENT, start);
@@ -113,12 +125,12 @@ impl<'a> Rows<'a> {
                 self.fields.truncate(first + width);
                 return Ok(true);
             }
-            Ok(_) => self.wrong_width(start, found),
+            Ok(_) => (Flaw::Width(found), self.wrong_width(start, found)),
         };
         if !self.options.text.ignore_errors {
             return Err(fault);
         }
-        self.skip(&fault);
+        self.skip(Reject { start, flaw, fault });
         Ok(false)
     }
 
@@ -135,8 +147,12 @@ impl<'a> Rows<'a> {
         })
     }
 
-    fn skip(&mut self, fault: &Fault) {
+    fn skip(&mut self, reject: Reject) {
+        let fault = &reject.fault;
         self.remarks.add(SKIPPED, 1, || format!("line {} ({})", self.block.line_at(fault.position), fault.cause));
+        if let Some(rejects) = &mut self.rejects {
+            rejects.push(reject);
+        }
     }
 
     fn remark(&mut self, fate: &'static str, position: usize) {

@@ -140,15 +140,6 @@ impl FileTable {
         if let Content::Sequential(source) = &self.content { source.confirm() } else { Ok(()) }
     }
 
-    /// Why a column cannot be read, if its type is not supported.
-    fn refusal(&self, column: usize) -> Option<Error> {
-        match (&self.origins[column], &self.content) {
-            (Origin::Path(_), _) => None,
-            (&Origin::Content(at), Content::Parquet(files)) => files.refusal(at),
-            (&Origin::Content(at), Content::Sequential(source)) => source.refusal(at),
-        }
-    }
-
     /// Some columns of about so many of the first rows.
     pub fn head(self: &Arc<Self>, columns: &[usize], mut rows: u64) -> Result<StoredTable> {
         let (mut scan, mut chunks) = (self.scan(columns, &|_| true)?, Vec::new());
@@ -186,6 +177,14 @@ impl FileTable {
 }
 
 impl Table for FileTable {
+    fn refusal(&self, column: usize) -> Option<Error> {
+        match (&self.origins[column], &self.content) {
+            (Origin::Path(_), _) => None,
+            (&Origin::Content(at), Content::Parquet(files)) => files.refusal(at),
+            (&Origin::Content(at), Content::Sequential(source)) => source.refusal(at),
+        }
+    }
+
     fn fields(&self) -> &[Field] {
         &self.fields
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use yokedb_ir::column::{Bounds, Column};
+use yokedb_ir::column::{Bounds, Column, Table};
 use yokedb_ir::{DataType, Error, Result, Value};
 
 use super::{Content, FileTable, Origin, Part};

@@ -109,7 +109,11 @@ impl ChunkReader {
     }
 
     fn pages(&self) -> Outcome<Box<dyn PageReader>> {
-        let chunk = self.chunk();
+        // Some writers say 0 where there is no dictionary.
+        let mended = (self.chunk().dictionary_page_offset() == Some(0))
+            .then(|| self.chunk().clone().into_builder().set_dictionary_page_offset(None).build());
+        let mended = mended.transpose()?;
+        let chunk = mended.as_ref().unwrap_or(self.chunk());
         let (start, len) = chunk.byte_range();
         if chunk.file_path().is_some_and(|path| !path.is_empty()) || start.saturating_add(len) > self.file.of.version.0
         {

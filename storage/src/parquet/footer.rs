@@ -11,6 +11,10 @@ use super::guard::Outcome;
 
 const MAX_DEPTH: usize = 100;
 
+// Types of Thrift.
+const LIST: u8 = 9;
+const STRUCT: u8 = 12;
+
 /// The footer's length and the magic number.
 const TAIL_BYTES: usize = 8;
 
@@ -27,10 +31,25 @@ pub(super) fn read(file: &File, len_bytes: u64) -> Outcome<ParquetMetaData> {
         return Err(format!("its columns are nested more than {MAX_DEPTH} deep").into());
     }
     let options = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let decode = |options| ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options));
+    let decode =
+        |footer: &[u8], options: &_| ParquetMetaDataReader::decode_metadata_with_options(footer, Some(options));
     // Statistics only save work, so a file with damaged ones is read without them.
-    Ok(decode(options.clone())
-        .or_else(|_| decode(options.with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)))?)
+    let lenient = options.clone().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    let decoded = decode(&footer, &options).or_else(|_| decode(&footer, &lenient));
+    Ok(decoded.or_else(|error| decode(&without_private_fields(&footer).ok_or(error)?, &options))?)
+}
+
+/// Dremio once wrote a list as field 15 of a column's metadata, which is now a number. That field is given an id that
+/// the decoder passes over.
+fn without_private_fields(footer: &[u8]) -> Option<Vec<u8>> {
+    let mut mended = footer.to_vec();
+    Thrift(footer).visit(STRUCT, &[4, 1, 3, 15], &mut |ty, rest| {
+        let header = &mut mended[footer.len() - rest.len() - 1];
+        if ty == LIST && *header >> 4 != 0 {
+            *header |= 0xf0;
+        }
+    })?;
+    Some(mended)
 }
 
 /// Bytes in Thrift's compact protocol that are still to be read.
@@ -62,6 +81,27 @@ impl Thrift<'_> {
         Some(depth)
     }
 
+    /// Passes over a value. `found` gets the type of each field that a path of ids leads to, through any lists, and
+    /// the bytes from that field's value on.
+    fn visit(&mut self, ty: u8, path: &[u64], found: &mut dyn FnMut(u8, &[u8])) -> Option<()> {
+        match (ty, path) {
+            (_, []) => found(ty, self.0),
+            (LIST, _) => {
+                let (len, item) = self.list().filter(|&(_, item)| item == STRUCT)?;
+                return (0..len).try_for_each(|_| self.visit(item, path, found));
+            }
+            (STRUCT, [first, rest @ ..]) => {
+                let mut id = 0;
+                while let Some(ty) = self.field(&mut id) {
+                    if id == *first { self.visit(ty, rest, found) } else { self.skip(ty, 0) }?;
+                }
+                return Some(());
+            }
+            _ => {}
+        }
+        self.skip(ty, 0)
+    }
+
     /// Advances `id` to the next field of a struct, and gives its type; `None` at the end.
     fn field(&mut self, id: &mut u64) -> Option<u8> {
         let header = self.byte().filter(|&header| header != 0)?;
@@ -76,7 +116,7 @@ impl Thrift<'_> {
         (len <= self.0.len() as u64).then_some((len, header & 15))
     }
 
-    /// Knows the types that a schema uses: booleans, bytes, integers, strings and structs.
+    /// Knows booleans, bytes, integers, strings, structs, and lists of all but the first.
     fn skip(&mut self, ty: u8, depth: usize) -> Option<()> {
         match ty {
             1 | 2 => {}
@@ -86,7 +126,11 @@ impl Thrift<'_> {
                 let len = usize::try_from(self.varint()?).ok()?;
                 self.0 = self.0.get(len..)?;
             }
-            12 if depth < MAX_DEPTH => {
+            LIST if depth < MAX_DEPTH => {
+                let (len, item) = self.list().filter(|&(len, item)| len == 0 || item > 2)?;
+                (0..len).try_for_each(|_| self.skip(item, depth + 1))?;
+            }
+            STRUCT if depth < MAX_DEPTH => {
                 while let Some(ty) = self.field(&mut 0) {
                     self.skip(ty, depth + 1)?;
                 }

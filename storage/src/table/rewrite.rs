@@ -63,6 +63,21 @@ impl StoredTable {
         Ok(table)
     }
 
+    /// As [`with_values`](Self::with_values), where each row of `changes` then has a whole row too. That is added if
+    /// its number is NULL.
+    pub fn with_values_or_rows(&self, columns: &[usize], changes: &Self) -> Result<Self> {
+        let numbers = changes.column(0)?;
+        let (old, new): (Vec<_>, Vec<_>) = (0..changes.rows as u32).partition(|&row| is_valid(&numbers, row as usize));
+        let part = |rows: &[u32], at: Range<usize>| {
+            Self::encode(changes.fields[at.clone()].to_vec(), rows.len() as u64, |index, _| {
+                Ok(vec![encode::take(&*changes.column(at.start + index)?, rows)?])
+            })
+        };
+        let first = 1 + columns.len();
+        let table = if old.is_empty() { self.clone() } else { self.with_values(columns, &part(&old, 0..first)?)? };
+        if new.is_empty() { Ok(table) } else { table.append(&part(&new, first..first + self.fields.len())?) }
+    }
+
     /// With other columns: each is a name and an old position, or `None` for the one column of `computed`. Keys and
     /// indexes follow their columns, which must stay.
     pub fn altered(

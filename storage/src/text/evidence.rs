@@ -47,7 +47,7 @@ impl Kinds {
     pub fn allowed(spelling: &Spelling) -> Self {
         Self::all(|kind| match kind {
             Kind::PatternDate => spelling.date_pattern.is_some(),
-            Kind::PatternTimestamp => spelling.timestamp_pattern.is_some(),
+            Kind::PatternTimestamp => spelling.timestamp_pattern.as_ref().is_some_and(|it| !it.has_zone()),
             Kind::SpelledDouble => spelling.has_marks(),
             Kind::SpelledInteger => spelling.thousands.is_some(),
             Kind::Double => !spelling.has_marks(),

@@ -59,10 +59,11 @@ impl Spelling {
 
     /// Microseconds since 1970 in UTC. A time with no offset is in the zone that it names, or else in the session's.
     fn instant(&self, text: &[u8]) -> Option<i64> {
-        let by_pattern = self.timestamp_pattern.as_ref().and_then(|it| Some((it.parse(text)?, it.has_offset())));
+        let by_pattern =
+            self.timestamp_pattern.as_ref().and_then(|it| Some((it.parse_with_zone(text)?, it.has_offset())));
         let local = match by_pattern {
-            Some((micros, true)) => return Some(micros),
-            Some((micros, false)) => temporal::standard(micros)?,
+            Some(((micros, _), true)) => return Some(micros),
+            Some(((micros, zone), false)) => format!("{} {zone}", temporal::standard(micros)?),
             None if let Some(micros) = temporal::instant(text) => return Some(micros),
             None => temporal::local_time(text)?,
         };

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate};
 use yokedb_ir::Result;
 
@@ -251,12 +251,22 @@ impl Pattern {
                 Some('n') => pattern.push_str("%9f"),
                 Some('x') => pattern.push_str("%Y-%m-%d"),
                 Some('c') => pattern.push_str("%Y-%m-%d %H:%M:%S"),
-                Some('Z') => return Err(argument.takes("no `%Z`; read the column as text and use strptime")),
+                Some('Z') if !chars.as_str().is_empty() => return Err(argument.takes("`%Z` only at its end")),
                 letter => pattern.extend(std::iter::once('%').chain(letter)),
             }
         }
         let items = StrftimeItems::new(&pattern).parse_to_owned();
         items.map(|items| Some(Self(items))).map_err(|_| argument.takes("a format such as '%d/%m/%Y'"))
+    }
+
+    /// As [`of`](Self::of), for writing.
+    pub fn to_write(argument: Argument<'_>) -> Result<Option<Self>> {
+        let pattern = Self::of(argument)?;
+        if pattern.as_ref().is_some_and(Self::has_zone) {
+            Err(argument.takes("no `%Z`; use `%z`"))
+        } else {
+            Ok(pattern)
+        }
     }
 
     /// The same format for reading, where a fraction may have any length and an offset any form.
@@ -277,10 +287,21 @@ impl Pattern {
         ["%z", "%#z"].iter().any(|it| StrftimeItems::new(it).any(|offset| self.0.contains(&offset)))
     }
 
+    pub fn has_zone(&self) -> bool {
+        self.0.last() == Some(&Item::Fixed(Fixed::TimezoneName))
+    }
+
     /// Microseconds since 1970, in UTC if it [has an offset](Self::has_offset). What it leaves out is at its start.
     pub fn parse(&self, text: &[u8]) -> Option<i64> {
-        let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, str::from_utf8(text.trim_ascii()).ok()?, self.0.iter()).ok()?;
+        Some(self.parse_with_zone(text)?.0)
+    }
+
+    /// Also gives the name of the zone, which is empty unless it [has one](Self::has_zone).
+    pub fn parse_with_zone<'t>(&self, text: &'t [u8]) -> Option<(i64, &'t str)> {
+        let (mut parsed, items) = (Parsed::new(), &self.0[..self.0.len() - usize::from(self.has_zone())]);
+        let zone =
+            chrono::format::parse_and_remainder(&mut parsed, str::from_utf8(text.trim_ascii()).ok()?, items.iter());
+        let zone = zone.ok().filter(|zone| zone.is_empty() != self.has_zone())?;
         // A part that is already set refuses another value.
         if parsed.ordinal().is_none() && parsed.weekday().is_none() {
             _ = (parsed.set_month(1), parsed.set_day(1));
@@ -293,7 +314,7 @@ impl Pattern {
         }
         _ = (parsed.set_ampm(false), parsed.set_minute(0));
         let local = parsed.to_naive_date().ok()?.and_time(parsed.to_naive_time().ok()?).and_utc().timestamp_micros();
-        Some(local - i64::from(parsed.offset().unwrap_or(0)) * 1_000_000)
+        Some((local - i64::from(parsed.offset().unwrap_or(0)) * 1_000_000, zone))
     }
 
     /// Appends a moment as a clock shows it that is `east_micros` ahead of UTC. `None` if it cannot.

@@ -109,8 +109,10 @@ impl Settings {
                 }
                 ("encoding", Csv) if ["utf-8", "utf8"].contains(&&*argument.word()?) => {}
                 ("array", Json) => it.is_json_array = argument.flag()?,
-                ("dateformat" | "date_format", Csv | Json) => it.date_pattern = Pattern::of(argument)?,
-                ("timestampformat" | "timestamp_format", Csv | Json) => it.timestamp_pattern = Pattern::of(argument)?,
+                ("dateformat" | "date_format", Csv | Json) => it.date_pattern = Pattern::to_write(argument)?,
+                ("timestampformat" | "timestamp_format", Csv | Json) => {
+                    it.timestamp_pattern = Pattern::to_write(argument)?
+                }
                 ("partition_by", _) => {
                     it.partition_by =
                         argument.texts()?.iter().map(|name| position(fields, name)).collect::<Result<_>>()?;

@@ -39,6 +39,7 @@ pub fn join(
             k.add_assign(len, k.resize(text.len, Type::I64));
             text.ascii
         };
+        cx.poll();
         let mut ascii = separator.is_ascii();
         k.for_(0, count, 1, |index| {
             let part = part(index);

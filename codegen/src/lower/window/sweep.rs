@@ -55,6 +55,7 @@ pub fn sweep(sheet: &Sheet, tiles: &Tiles, result: &Expr) -> Rows {
             let held: Vec<_> = (0..tiles.spans).map(|_| [k.var(0), k.var(0)]).collect();
             let tally = tallies.of(pass, stretch, Tile { start: first, tiling: first });
             k.for_(first, k.min_unsigned(k.add(first, length), pass.rows), 1, |turn| {
+                cx.poll();
                 let row = tiles.row_in_turn(pass, turn);
                 let spans = tiles.spans(pass, row);
                 let tile = tile_for(spans[0][0]);

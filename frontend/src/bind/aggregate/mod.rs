@@ -33,6 +33,8 @@ pub(super) struct Inputs {
     /// Empty unless the result depends on it.
     order: Vec<SortKey>,
     distinct: bool,
+    /// The arguments are the fields of a row, and then `true`.
+    is_row: bool,
 }
 
 /// The last argument, for functions where that is a constant.
@@ -83,7 +85,15 @@ impl Binder<'_> {
             _ => Constant::None,
         };
         written = &written[..written.len() - usize::from(!matches!(constant, Constant::None))];
-        arguments.extend(self.exprs(written.iter().copied())?);
+        let row = match written {
+            [only] if matches!(aggregate, Aggregate::Count | Aggregate::CountDistinct) => super::row::fields(only),
+            _ => None,
+        };
+        match row {
+            // A row is not NULL even where all its fields are.
+            Some(fields) => arguments.extend(self.exprs(fields)?.into_iter().chain([boolean(true)])),
+            None => arguments.extend(self.exprs(written.iter().copied())?),
+        }
         if arguments.is_empty() && aggregate == Aggregate::Count && !call.distinct {
             arguments.push(boolean(true));
         }
@@ -97,7 +107,7 @@ impl Binder<'_> {
         let distinct = call.distinct && (!picks || matches!(constant, Constant::Length(_)));
         let (name, distinct) = (call.name.clone(), distinct || aggregate == Aggregate::CountDistinct);
         let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
-        Ok(Inputs { name, aggregate, arguments, constant, filter, order, distinct })
+        Ok(Inputs { name, aggregate, arguments, constant, filter, order, distinct, is_row: row.is_some() })
     }
 
     fn length(&mut self, expr: &sqlparser::ast::Expr) -> Result<i64> {
@@ -202,6 +212,7 @@ impl Inputs {
         };
         Some(match (self.aggregate, &arguments[..]) {
             (Aggregate::Count | Aggregate::CountDistinct, [x]) => writer.count(x),
+            (_, [.., x]) if self.is_row => writer.count(x),
             (Aggregate::CountIf, [x]) if logical || numeric => writer.sum(&x.cast(DataType::Boolean)),
             (Aggregate::Sum, [x]) if logical || numeric => writer.sum(x),
             (Aggregate::FloatSum, [x]) if numeric => writer.sum(&x.double()),

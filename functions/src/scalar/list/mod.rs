@@ -2,12 +2,14 @@
 
 mod aggregate;
 mod series;
+mod statistics;
 mod subscript;
 
 use std::collections::HashSet;
 
 pub(super) use aggregate::FUNCTIONS as AGGREGATES;
 pub(super) use series::FUNCTIONS as SERIES;
+pub(super) use statistics::FUNCTIONS as STATISTICS;
 pub(super) use subscript::FUNCTIONS as SUBSCRIPTS;
 use yokedb_ir::DataType::{self, *};
 use yokedb_ir::{Error, Result, Value, list};
@@ -68,6 +70,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .fallible_if(|a| a.len() > 1),
     Function::typed_by(&["list_reverse", "array_reverse"], |a| Ok(of_list(a, &[&[]], |list| list)))
         .host(|a| Ok(rejoined(items(a, 0).collect::<Vec<_>>().into_iter().rev()))),
+    Function::typed_by(&["array_pop_front"], |a| Ok(of_list(a, &[&[]], |list| list)))
+        .host(|a| Ok(rejoined(items(a, 0).skip(1)))),
+    Function::typed_by(&["array_pop_back"], |a| Ok(of_list(a, &[&[]], |list| list)))
+        .host(|a| Ok(rejoined(items(a, 0).zip(items(a, 0).skip(1)).map(|(item, _)| item)))),
     Function::typed_by(&["flatten"], flatten_type).host(flatten),
     Function::typed_by(&["array_to_string"], to_string_type).host(to_string),
 ];
