@@ -51,7 +51,7 @@ fn compared(a: Argument, b: Argument) -> Option<DataType> {
         // Rounding either side would change the answer.
         (Decimal { .. }, Decimal { .. }) => Some(covering_decimal(a.ty, b.ty, 0)),
         (Varchar, other) | (other, Varchar) if other != Null => Some(other),
-        (Boolean, other) | (other, Boolean) if other.is_numeric() => Some(other),
+        (Boolean | Json, other) | (other, Boolean | Json) if other.is_numeric() => Some(other),
         _ => combined(a, b),
     }
 }

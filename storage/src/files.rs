@@ -20,14 +20,11 @@ pub fn open_files(format: FileFormat, patterns: &[String], options: &FileOptions
     }
     let mut options = options.clone();
     let added = Added::new(&paths, &mut options)?;
-    let content = match (format, options.named.first()) {
-        (FileFormat::Csv, _) => Content::Sequential(csv::open(&paths, &options)?),
-        (FileFormat::Json, _) => Content::Sequential(json::open(&paths, &options)?),
-        (FileFormat::Arrow, _) => Content::Sequential(ipc::open(&paths, &options)?),
-        (FileFormat::Parquet, None) => Content::Parquet(ParquetFiles::open(&paths)?),
-        (FileFormat::Parquet, Some((name, _))) => {
-            return Err(Error::unsupported(format_args!("the read_parquet option `{}`", name.escape_debug())));
-        }
+    let content = match format {
+        FileFormat::Csv => Content::Sequential(csv::open(&paths, &options)?),
+        FileFormat::Json => Content::Sequential(json::open(&paths, &options)?),
+        FileFormat::Arrow => Content::Sequential(ipc::open(&paths, &options)?),
+        FileFormat::Parquet => Content::Parquet(ParquetFiles::open(&paths, &options)?),
     };
     FileTable::new(content, &paths, added)
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use rayon::prelude::*;
 use yokedb_ir::{Cancel, DataType, Error, Field, Result, distinct_names};
 
 use crate::arrow::import;
+use crate::arrow::nested::NestedAsJson;
 use crate::files::{quoted, unreadable};
 use crate::input::{Input, Stored};
 use crate::parquet::guard::{Outcome, guarded};
@@ -25,20 +26,25 @@ const BYTES_PER_VALUE: u64 = 8;
 
 /// The first file names the columns; the others must have them too, in any order.
 pub(crate) fn open(paths: &[PathBuf], options: &FileOptions) -> Result<Arc<dyn PieceSource>> {
-    let mut union_by_name = false;
+    let (mut union_by_name, mut nested) = (false, None);
     for argument in options.arguments("read_arrow") {
         match argument.name {
             "union_by_name" => union_by_name = argument.flag()?,
-            _ => return Err(argument.unknown("union_by_name and filename")),
+            "nested_as_json" => nested = argument.flag()?.then(|| NestedAsJson(options.session.clone())),
+            _ => return Err(argument.unknown("union_by_name, nested_as_json and filename")),
         }
     }
+    let type_of = |field: &arrow::datatypes::Field| match nested {
+        Some(_) if NestedAsJson::takes(field) => Ok(DataType::Json),
+        _ => import::type_of(field),
+    };
     let files: Vec<_> = paths.par_iter().map(|path| IpcFile::open(Input::open(path, None)?)).collect();
     let files = files.into_iter().collect::<Result<Vec<_>>>()?;
     let mut columns: Vec<(String, Result<DataType>)> = Vec::new();
     for (index, file) in files.iter().enumerate() {
         let first = || quoted(&files[0].input.path);
         for (known, ty) in columns.iter_mut() {
-            match (file.position(known).map(|position| import::type_of(file.schema.field(position))), &*ty) {
+            match (file.position(known).map(|position| type_of(file.schema.field(position))), &*ty) {
                 (None, _) if !union_by_name => {
                     let cause = format!("it lacks the column `{}` of {}", known.escape_debug(), first());
                     return Err(unreadable(&file.input.path, cause)
@@ -57,7 +63,7 @@ pub(crate) fn open(paths: &[PathBuf], options: &FileOptions) -> Result<Arc<dyn P
         let known = columns.len();
         for (name, field) in file.names.iter().zip(file.schema.fields()).filter(|_| index == 0 || union_by_name) {
             if !columns[..known].iter().any(|(known, _)| known.eq_ignore_ascii_case(name)) {
-                columns.push((name.clone(), import::type_of(field)));
+                columns.push((name.clone(), type_of(field)));
             }
         }
     }
@@ -67,7 +73,7 @@ pub(crate) fn open(paths: &[PathBuf], options: &FileOptions) -> Result<Arc<dyn P
     };
     let fields = columns.iter().map(field).collect();
     let refusals = columns.into_iter().map(|(_, ty)| ty.err()).collect();
-    Ok(Arc::new(IpcSource(Arc::new(Shared { files, fields, refusals }))))
+    Ok(Arc::new(IpcSource(Arc::new(Shared { files, fields, refusals, nested }))))
 }
 
 #[derive(Debug)]
@@ -78,6 +84,7 @@ struct Shared {
     files: Vec<IpcFile>,
     fields: Vec<Field>,
     refusals: Vec<Option<Error>>,
+    nested: Option<NestedAsJson>,
 }
 
 impl PieceSource for IpcSource {
@@ -148,7 +155,7 @@ struct IpcReader {
 
 impl PieceReader for IpcReader {
     fn next(&mut self, rows: u64, bytes: u64) -> Result<Option<StoredTable>> {
-        let Shared { files, fields, refusals } = &*self.shared;
+        let Shared { files, fields, refusals, nested } = &*self.shared;
         while let Some(file) = files.get(self.files.start).filter(|_| !self.files.is_empty()) {
             let position = |&column: &usize| file.position(&fields[column].name).filter(|_| refusals[column].is_none());
             let positions: Vec<_> = self.columns.iter().map(position).collect();
@@ -171,7 +178,11 @@ impl PieceReader for IpcReader {
                 let Some(position) = positions[index] else { return Ok(vec![builder::nulls(ty, rows)?]) };
                 let arrays =
                     batches.par_iter().map(|batch| batch.column(projection.partition_point(|&it| it < position)));
-                arrays.map(|array| guarded(&file.input.path, || Ok(import::piece(ty, array)?))).collect()
+                let field = file.schema.field(position);
+                let nested = nested.as_ref().filter(|_| NestedAsJson::takes(field));
+                let piece =
+                    |array: &ArrayRef| nested.map_or_else(|| import::piece(ty, array), |it| it.piece(field, array));
+                arrays.map(|array| guarded(&file.input.path, || Ok(piece(array)?))).collect()
             });
             return table.map(Some);
         }

@@ -30,11 +30,14 @@ impl Binder<'_> {
             (parameter.name.value.clone(), self.context.expr(id))
         });
         let parameters: Vec<_> = parameters.collect();
+        let arguments = self.arguments.clone();
+        self.arguments.retain(|name, _| !parameters.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)));
         let (body, _) = self.in_scope(Scope::of(None, parameters.clone()), |binder| {
             let body = binder.expr(&lambda.body)?;
             let is_open = !binder.frame.subqueries.is_empty() || !binder.frame.windows.is_empty();
             refuse([(is_open, "a subquery, a window, `unnest` or a random value in a lambda")]).map(|()| body)
         })?;
+        self.arguments = arguments;
         let (ty, body) = match used_to {
             ClosureUse::Filter => (list.ty, convert(body, DataType::Boolean)?),
             _ => (functions::list_type(body.ty)?, body),

@@ -118,7 +118,8 @@ impl Binder<'_> {
             columns.iter().filter_map(|(name, expr)| Some((name, self.refusal(expr)?))).unzip();
         let Some(refusal) = refusals.into_iter().next() else { return Ok(()) };
         let names: Vec<_> = names.into_iter().map(|name| super::name::identifier(&Ident::new(name))).collect();
-        Err(refusal.hint(format!("`SELECT * EXCLUDE ({})` gives the other columns", names.join(", "))))
+        let json = "`read_parquet` and `read_arrow` take `nested_as_json = true`";
+        Err(refusal.hint(format!("`SELECT * EXCLUDE ({})` gives the other columns; {json}", names.join(", "))))
     }
 
     pub(super) fn plan(&mut self, root: Node, columns: Vec<(String, Expr)>) -> Plan {

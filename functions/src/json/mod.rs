@@ -16,6 +16,8 @@ pub(crate) enum Json<'a> {
     Boolean(bool),
     /// As it is written.
     Number(Cow<'a, str>),
+    /// A number whose digits are all kept.
+    Exact(String),
     String(Cow<'a, str>),
     Array(Vec<Self>),
     Object(Vec<(Cow<'a, str>, Self)>),
@@ -37,6 +39,9 @@ impl<'a> Json<'a> {
             }
             (&Value::Float(x), _) => Json::Number(float(x).into()),
             (Value::Int(int), _) if ty.is_integer() => Json::Number(int.to_string().into()),
+            (_, DataType::Decimal { width: 16.., scale }) => {
+                Json::Exact(format(value, DataType::Decimal { width: scale + 1, scale }))
+            }
             (_, DataType::Decimal { .. }) => Json::of(&crate::cast(value, ty, DataType::Double)?, DataType::Double)?,
             _ => Json::String(format(value, ty).into()),
         })
@@ -69,6 +74,7 @@ impl<'a> Json<'a> {
                 Ok(list::encode(&items.iter().map(item).collect::<Result<Vec<_>>>()?, element))
             }
             (Self::Boolean(truth), _) => cast(&(*truth).into(), DataType::Boolean, to),
+            (Self::Number(digits), DataType::Decimal { .. }) => cast(&(&**digits).into(), DataType::Varchar, to),
             (Self::Number(digits), _) if to.is_numeric() || to == DataType::Boolean => match digits.parse() {
                 Ok(int) => cast(&Value::Int(int), DataType::HugeInt, to),
                 Err(_) => cast(&Value::Float(digits.parse().unwrap_or(f64::NAN)), DataType::Double, to),
@@ -84,6 +90,7 @@ impl<'a> Json<'a> {
             Self::Null => Json::Null,
             Self::Boolean(truth) => Json::Boolean(truth),
             Self::Number(digits) => Json::Number(own(digits)),
+            Self::Exact(digits) => Json::Exact(digits),
             Self::String(text) => Json::String(own(text)),
             Self::Array(items) => Json::Array(items.into_iter().map(Self::into_owned).collect()),
             Self::Object(all) => Json::Object(all.into_iter().map(|(key, it)| (own(key), it.into_owned())).collect()),
@@ -103,6 +110,7 @@ impl fmt::Display for Json<'_> {
                 Ok(x) if x.is_finite() && digits.contains(['.', 'e', 'E']) => f.write_str(&float(x)),
                 _ => f.write_str(if digits == "-0" { "0" } else { digits }),
             },
+            Self::Exact(digits) => f.write_str(digits),
             Self::String(text) => f.write_str(&string(text)?),
             Self::Array(items) => {
                 f.write_str("[")?;

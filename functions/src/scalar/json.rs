@@ -91,7 +91,7 @@ fn type_name(part: &Tree) -> &'static str {
         Tree::Boolean(_) => "BOOLEAN",
         Tree::Number(digits) if digits.parse::<u64>().is_ok() => "UBIGINT",
         Tree::Number(digits) if digits.parse::<i64>().is_ok() => "BIGINT",
-        Tree::Number(_) => "DOUBLE",
+        Tree::Number(_) | Tree::Exact(_) => "DOUBLE",
         Tree::String(_) => "VARCHAR",
         Tree::Array(_) => "ARRAY",
         Tree::Object(_) => "OBJECT",

@@ -13,17 +13,7 @@ use super::{export, import};
 use crate::encode;
 
 pub(super) fn piece(element: DataType, array: &dyn Array, nulls: Option<&NullBuffer>) -> Result<Column> {
-    let (values, mut stretches) = match array.data_type() {
-        ArrowType::List(_) => of_list(array.as_list::<i32>()),
-        ArrowType::LargeList(_) => of_list(array.as_list::<i64>()),
-        ArrowType::ListView(_) => of_view(array.as_list_view::<i32>()),
-        ArrowType::LargeListView(_) => of_view(array.as_list_view::<i64>()),
-        &ArrowType::FixedSizeList(_, len) => {
-            let stretch = |row| row * len as usize..(row + 1) * len as usize;
-            (array.as_fixed_size_list().values(), (0..array.len()).map(stretch).collect())
-        }
-        other => return Err(Error::unsupported(format_args!("the Arrow type {other} as a list"))),
-    };
+    let (values, mut stretches) = stretches(array)?;
     nulls.iter().for_each(|nulls| (!nulls.inner()).set_indices().for_each(|row| stretches[row] = 0..0));
     let used = || stretches.iter().filter(|stretch| !stretch.is_empty());
     let first = used().map(|stretch| stretch.start).min().unwrap_or(0);
@@ -35,6 +25,21 @@ pub(super) fn piece(element: DataType, array: &dyn Array, nulls: Option<&NullBuf
         ends.push(all.len());
     }
     encode::strings(array.len(), nulls, |row| &all.as_bytes()[ends[row]..ends[row + 1]])
+}
+
+/// The elements of all lists, and those of each.
+pub(super) fn stretches(array: &dyn Array) -> Result<(&ArrayRef, Vec<Range<usize>>)> {
+    Ok(match array.data_type() {
+        ArrowType::List(_) => of_list(array.as_list::<i32>()),
+        ArrowType::LargeList(_) => of_list(array.as_list::<i64>()),
+        ArrowType::ListView(_) => of_view(array.as_list_view::<i32>()),
+        ArrowType::LargeListView(_) => of_view(array.as_list_view::<i64>()),
+        &ArrowType::FixedSizeList(_, len) => {
+            let stretch = |row| row * len as usize..(row + 1) * len as usize;
+            (array.as_fixed_size_list().values(), (0..array.len()).map(stretch).collect())
+        }
+        other => return Err(Error::unsupported(format_args!("the Arrow type {other} as a list"))),
+    })
 }
 
 fn of_list<O: OffsetSizeTrait>(array: &GenericListArray<O>) -> (&ArrayRef, Vec<Range<usize>>) {

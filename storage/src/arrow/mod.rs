@@ -4,6 +4,7 @@ mod export;
 pub(crate) mod import;
 mod keys;
 mod list;
+pub(crate) mod nested;
 
 pub use export::{arrow_schema, to_arrow};
 pub use import::{arrow_cell, sql_type};

@@ -12,7 +12,10 @@ use super::schema::Leaf;
 
 pub(super) fn of_chunk(metadata: &ParquetMetaData, group: usize, leaf: &Leaf) -> Bounds {
     let group = metadata.row_group(group);
-    let flat = group.columns().get(leaf.index).filter(|chunk| chunk.column_descr().max_rep_level() == 0);
+    let flat = group
+        .columns()
+        .get(leaf.index)
+        .filter(|chunk| chunk.column_descr().max_rep_level() == 0 && leaf.nested.is_none());
     let Some((chunk, statistics)) = flat.and_then(|chunk| Some((chunk, chunk.statistics()?))) else {
         return Bounds::UNKNOWN;
     };

@@ -66,10 +66,10 @@ impl ChunkReader {
     fn piece(&mut self, most: usize) -> Outcome<Column> {
         loop {
             self.decoder = Some(match &mut self.decoder {
-                None => match Form::of(&self.leaf, self.chunk(), self.ty) {
+                None => match Form::of(&self.leaf, self.chunk(), self.ty).filter(|_| self.leaf.nested.is_none()) {
                     Some(form) => {
                         let nullable = self.chunk().column_descr().max_def_level() > 0;
-                        Decoder::Direct(Direct::new(self.pages()?, form, self.ty, nullable))
+                        Decoder::Direct(Direct::new(self.pages(self.chunk())?, form, self.ty, nullable))
                     }
                     None => self.general_decoder(most)?,
                 },
@@ -79,7 +79,10 @@ impl ChunkReader {
                 },
                 Some(Decoder::Arrow(batches, rest)) => {
                     let Some(array) = next_rows(batches, rest, most)? else { return Err(self.miscounted()) };
-                    return Ok(import::piece(self.ty, &array)?);
+                    return Ok(match &self.leaf.nested {
+                        Some(nested) => nested.piece(&self.leaf.decoded, &array)?,
+                        None => import::piece(self.ty, &array)?,
+                    });
                 }
             });
         }
@@ -94,8 +97,10 @@ impl ChunkReader {
         let fields = Fields::from(vec![field]);
         let levels = parquet_to_arrow_field_levels(&self.leaf.schema, ProjectionMask::all(), Some(&fields))?;
         let metadata = &self.file.of.metadata;
-        let source =
-            OneChunk { metadata, group: metadata.row_group(self.group), pages: Mutex::new(Some(self.pages()?)) };
+        let group = metadata.row_group(self.group);
+        let chunks = group.columns().iter().skip(self.leaf.index).take(self.leaf.schema.num_columns());
+        let pages = chunks.map(|chunk| self.pages(chunk).map(Some)).collect::<Outcome<_>>()?;
+        let source = OneChunk { metadata, group, pages: Mutex::new(pages) };
         let mut batches = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &source, batch_rows, None)?;
         let (mut rest, mut skip) = (None, self.rows_read);
         while skip > 0 {
@@ -108,12 +113,12 @@ impl ChunkReader {
         self.file.of.metadata.row_group(self.group).column(self.leaf.index)
     }
 
-    fn pages(&self) -> Outcome<Box<dyn PageReader>> {
+    fn pages(&self, chunk: &ColumnChunkMetaData) -> Outcome<Box<dyn PageReader>> {
         // Some writers say 0 where there is no dictionary.
-        let mended = (self.chunk().dictionary_page_offset() == Some(0))
-            .then(|| self.chunk().clone().into_builder().set_dictionary_page_offset(None).build());
+        let mended = (chunk.dictionary_page_offset() == Some(0))
+            .then(|| chunk.clone().into_builder().set_dictionary_page_offset(None).build());
         let mended = mended.transpose()?;
-        let chunk = mended.as_ref().unwrap_or(self.chunk());
+        let chunk = mended.as_ref().unwrap_or(chunk);
         let (start, len) = chunk.byte_range();
         if chunk.file_path().is_some_and(|path| !path.is_empty()) || start.saturating_add(len) > self.file.of.version.0
         {
@@ -149,11 +154,11 @@ fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
     }
 }
 
-/// Presents one chunk as a whole file with one column.
+/// Presents one column's chunks as a whole file with one column.
 struct OneChunk<'a> {
     metadata: &'a ParquetMetaData,
     group: &'a RowGroupMetaData,
-    pages: Mutex<Option<Box<dyn PageReader>>>,
+    pages: Mutex<Vec<Option<Box<dyn PageReader>>>>,
 }
 
 impl RowGroups for OneChunk<'_> {
@@ -161,8 +166,8 @@ impl RowGroups for OneChunk<'_> {
         self.group.num_rows() as usize
     }
 
-    fn column_chunks(&self, _: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        Ok(Box::new(OneReader(self.pages.lock().take())))
+    fn column_chunks(&self, index: usize) -> ParquetResult<Box<dyn PageIterator>> {
+        Ok(Box::new(OneReader(self.pages.lock().get_mut(index).and_then(Option::take))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {

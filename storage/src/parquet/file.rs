@@ -16,6 +16,7 @@ use yokedb_ir::{Result, distinct_names};
 use super::guard::{Outcome, guarded};
 use super::schema::Leaf;
 use super::{footer, schema};
+use crate::arrow::nested::NestedAsJson;
 use crate::files::unreadable;
 use crate::positioned;
 
@@ -44,7 +45,7 @@ pub(super) struct ParquetFile {
 pub(super) type Version = (u64, Option<SystemTime>);
 
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, nested: Option<&NestedAsJson>) -> Result<Self> {
         guarded(path, || {
             let absolute_path = std::path::absolute(path)?;
             let (file, version) = open_versioned(&absolute_path)?;
@@ -59,7 +60,7 @@ impl ParquetFile {
             if rows > MAX_FILE_ROWS {
                 return Err(format!("its footer claims more than {MAX_FILE_ROWS} rows").into());
             }
-            let columns = schema::columns(metadata.file_metadata().schema_descr());
+            let columns = schema::columns(metadata.file_metadata().schema_descr(), nested);
             let names = distinct_names(columns.iter().map(|(name, _)| name.clone()));
             let keys = names.iter().map(|name| name.to_ascii_lowercase());
             let leaves = keys.zip(columns).map(|(key, (_, leaf))| (key, leaf)).collect();

@@ -21,10 +21,11 @@ use self::chunk::ChunkReader;
 use self::file::ParquetFile;
 pub(crate) use self::group::{Group, GroupReader};
 use self::schema::Leaf;
-use crate::encode;
+use crate::arrow::nested::NestedAsJson;
 use crate::files::{quoted, unreadable};
 use crate::slot::Slot;
 use crate::table::in_column;
+use crate::{FileOptions, encode};
 
 #[derive(Debug)]
 pub(crate) struct ParquetFiles {
@@ -38,8 +39,16 @@ pub(crate) struct ParquetFiles {
 
 impl ParquetFiles {
     /// The first file names the columns; the others must have them too, in any order.
-    pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        let files: Vec<_> = paths.par_iter().map(|path| ParquetFile::open(path).map(Arc::new)).collect();
+    pub fn open(paths: &[PathBuf], options: &FileOptions) -> Result<Self> {
+        let mut nested = None;
+        for argument in options.arguments("read_parquet") {
+            match argument.name {
+                "nested_as_json" => nested = argument.flag()?.then(|| NestedAsJson(options.session.clone())),
+                _ => return Err(argument.unknown("nested_as_json, hive_partitioning and filename")),
+            }
+        }
+        let files: Vec<_> =
+            paths.par_iter().map(|path| ParquetFile::open(path, nested.as_ref()).map(Arc::new)).collect();
         let files = files.into_iter().collect::<Result<Vec<_>>>()?;
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for name in &files[0].names {

@@ -12,9 +12,10 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use yokedb_ir::{DataType, Error, Result};
 
 use crate::arrow::import::{PARQUET_INTERVAL, type_of};
+use crate::arrow::nested::NestedAsJson;
 use crate::arrow::{EXTENSION_KEY, JSON, UUID};
 
-/// A column of one file that has one sequence of values: it is flat, or lists of those.
+/// A column of one file that has one sequence of values: it is flat, or lists of those. Or else it is `nested`.
 #[derive(Clone, Debug)]
 pub(super) struct Leaf {
     /// Its position among a row group's chunks.
@@ -23,19 +24,21 @@ pub(super) struct Leaf {
     /// A schema with this column alone.
     pub schema: Arc<SchemaDescriptor>,
     pub decoded: Field,
+    /// It has all the chunks of its schema, from `index` on.
+    pub nested: Option<NestedAsJson>,
 }
 
 /// The top-level columns, by name.
-pub(super) fn columns(schema: &SchemaDescriptor) -> Vec<(String, Result<Leaf>)> {
+pub(super) fn columns(schema: &SchemaDescriptor, nested: Option<&NestedAsJson>) -> Vec<(String, Result<Leaf>)> {
     let roots = schema.root_schema().get_fields();
     let mut first_leaf = vec![0; roots.len()];
     for index in (0..schema.num_columns()).rev() {
         first_leaf[schema.get_column_root_idx(index)] = index;
     }
-    roots.iter().zip(first_leaf).map(|(root, index)| (root.name().to_owned(), leaf(root, index))).collect()
+    roots.iter().zip(first_leaf).map(|(root, index)| (root.name().to_owned(), leaf(root, index, nested))).collect()
 }
 
-fn leaf(column: &TypePtr, index: usize) -> Result<Leaf> {
+fn leaf(column: &TypePtr, index: usize, nested: Option<&NestedAsJson>) -> Result<Leaf> {
     let refuse = |error: ParquetError| Error::unsupported(error.to_string().escape_debug());
     let alone = |column: TypePtr| {
         let root = Type::group_type_builder("schema").with_fields(vec![column]).build().map_err(refuse)?;
@@ -44,11 +47,13 @@ fn leaf(column: &TypePtr, index: usize) -> Result<Leaf> {
     let (written, schema) = (alone(column.clone())?, alone(decodable(column).map_err(refuse)?)?);
     let arrow_schema = parquet_to_arrow_schema(&schema, None).map_err(refuse)?;
     let field = arrow_schema.fields().first().ok_or_else(|| Error::unsupported("the type STRUCT"))?;
-    let [values] = written.columns() else {
-        return Err(type_of(field).err().unwrap_or_else(|| Error::unsupported("a nested type")));
-    };
-    let decoded = decoded(field, values.self_type());
-    Ok(Leaf { index, ty: type_of(&decoded)?, schema, decoded })
+    let decoded = decoded(field, &mut written.columns().iter().map(|values| values.self_type()));
+    let nested = nested.filter(|_| NestedAsJson::takes(&decoded)).cloned();
+    let ty = if nested.is_some() { DataType::Json } else { type_of(&decoded)? };
+    if nested.is_none() && written.num_columns() != 1 {
+        return Err(Error::unsupported("a nested type"));
+    }
+    Ok(Leaf { index, ty, schema, decoded, nested })
 }
 
 /// The decoder would drop an interval's months, and would not check that an enum or JSON is UTF-8.
@@ -72,11 +77,20 @@ fn decodable(column: &TypePtr) -> ParquetResult<TypePtr> {
     rebuilt.map(Arc::new)
 }
 
-/// The field to ask of the decoder, given the one that it proposes and the values inside any lists.
-fn decoded(field: &Field, values: &Type) -> Field {
+/// The field to ask of the decoder, given the one that it proposes and the types of the values inside it.
+fn decoded<'a>(field: &Field, values: &mut dyn Iterator<Item = &'a Type>) -> Field {
+    let ty = match field.data_type() {
+        ArrowType::List(element) => ArrowType::List(decoded(element, values).into()),
+        ArrowType::Struct(fields) => ArrowType::Struct(fields.iter().map(|field| decoded(field, values)).collect()),
+        ArrowType::Map(entries, is_sorted) => ArrowType::Map(decoded(entries, values).into(), *is_sorted),
+        _ => return values.next().map_or_else(|| field.clone(), |values| decoded_values(field, values)),
+    };
+    Field::new(field.name(), ty, field.is_nullable())
+}
+
+fn decoded_values(field: &Field, values: &Type) -> Field {
     let (physical, info) = (values.get_physical_type(), values.get_basic_info());
     let ty = match *field.data_type() {
-        ArrowType::List(ref element) => ArrowType::List(decoded(element, values).into()),
         // Nanoseconds would wrap outside the years 1677 to 2262.
         ArrowType::Timestamp(..) if physical == Physical::INT96 => ArrowType::Timestamp(TimeUnit::Microsecond, None),
         // The old annotation says nothing of a time zone.

@@ -4,11 +4,12 @@ use yokedb_ir::DataType::{self, *};
 use yokedb_ir::{Error, Result, Value, list};
 
 use super::{Arguments, element, of_list, values};
+use crate::Argument;
+use crate::coercion::{Typing, overload};
 use crate::registry::{Function, Overloads, Typed};
 
 const NUMBERS: DataType = List(&Double);
 const ONE: Overloads = &[(&[NUMBERS], Double)];
-const TWO: Overloads = &[(&[NUMBERS; 2], Double)];
 
 pub(in crate::scalar) const FUNCTIONS: &[Function] = &[
     Function::new(&["list_product"], ONE).host(|a| Ok(float(numbers(a).into_iter().reduce(|a, b| a * b)))),
@@ -23,15 +24,24 @@ pub(in crate::scalar) const FUNCTIONS: &[Function] = &[
         typing => Ok(typing.map(|_| (vec![NUMBERS], Double))),
     })
     .host(|a| Ok(float(median(numbers(a))))),
-    Function::new(&["list_dot_product", "list_inner_product"], TWO)
+    Function::typed_by(&["list_dot_product", "list_inner_product"], pair_type)
         .host(|a| sum_of_pairs(a, |x, y| x * y).map(Value::Float))
         .fallible(),
-    Function::new(&["list_distance"], TWO)
+    Function::typed_by(&["list_distance"], pair_type)
         .host(|a| Ok(Value::Float(sum_of_pairs(a, |x, y| (x - y) * (x - y))?.sqrt())))
         .fallible(),
-    Function::new(&["list_cosine_similarity"], TWO).host(|a| cosine(a).map(float)).fallible(),
-    Function::new(&["list_cosine_distance"], TWO).host(|a| Ok(float(cosine(a)?.map(|it| 1.0 - it)))).fallible(),
+    Function::typed_by(&["list_cosine_similarity"], pair_type).host(|a| cosine(a).map(float)).fallible(),
+    Function::typed_by(&["list_cosine_distance"], pair_type)
+        .host(|a| Ok(float(cosine(a)?.map(|it| 1.0 - it))))
+        .fallible(),
 ];
+
+fn pair_type(arguments: &[Argument]) -> Result<Option<Typing>> {
+    if arguments.iter().any(|it| it.ty == List(&Float)) && arguments.iter().all(|it| it.ty != NUMBERS) {
+        return Err(Error::unsupported("measures between lists of FLOAT").hint("cast one to DOUBLE[]".to_owned()));
+    }
+    Ok(overload(arguments, [([NUMBERS; 2], Double)]))
+}
 
 fn float(number: Option<f64>) -> Value {
     number.map_or(Value::Null, Value::Float)
