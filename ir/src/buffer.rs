@@ -20,7 +20,8 @@ pub const PAGE_BYTES: usize = 16 << 10;
 /// A buffer of at least this length has whole pages to itself, so that a GPU can read it where it lies.
 const PAGED_BYTES: usize = 128 << 10;
 /// A buffer of at least this length asks for huge pages, which are several times quicker to touch for the first time.
-const MAPPED_BYTES: usize = 8 << 20;
+/// An allocator can reuse the memory of shorter ones.
+const MAPPED_BYTES: usize = 32 << 20;
 
 enum Memory {
     Heap(Vec<u128>),
