@@ -6,7 +6,7 @@ use yokedb_ir::pipeline::Aggregate;
 use yokedb_ir::{Expr, Target};
 
 use super::Groups;
-use super::accumulator::{AccumulatorId, Address, Combine};
+use super::accumulator::{Accumulator, AccumulatorId, Address, Combine};
 use super::calls::Call;
 use crate::lower::context::Context;
 use crate::lower::scan::{Row, Scan, Sink};
@@ -76,7 +76,8 @@ pub fn run_pass(scan: &Scan, aggregate: &Aggregate, groups: &Groups, pass: u32) 
             slot: k.var(if clustered { -1 } else { 0 }),
             totals: filled.iter().map(|id| k.var(k.int(list[id.0].ty, 0))).collect(),
         });
-        let local = if run.is_some() && !cx.draft.on_gpu() { None } else { Local::new(cx, scan, aggregate, groups) };
+        let local =
+            if run.is_some() && !cx.draft.on_gpu() { None } else { Local::new(cx, scan, aggregate, groups, pass) };
         Updater {
             keys: &aggregate.keys,
             groups,
@@ -124,9 +125,7 @@ impl Sink for Updater<'_> {
     fn touch(&self, row: &mut Row) {
         let (cx, k, groups) = (row.cx, &row.cx.k, self.groups);
         let slot = groups.slots.first_tried(cx, &groups.keys, &self.key(row));
-        let adds =
-            |id: &AccumulatorId| matches!(groups.accumulators.list[id.0].combine, Combine::Add | Combine::FloatAdd);
-        let access = if self.filled.iter().any(adds) { Access::Write } else { Access::Read };
+        let access = if groups.is_written_by_each_row(self.pass) { Access::Write } else { Access::Read };
         // A crowded group's rows only read its slot, and must not take it from the other threads.
         let is_local = self.local.as_ref().map_or(k.bool(false), |local| local.holds(cx, slot));
         k.if_(k.not(is_local), || groups.slots.touch(cx, access, slot));
@@ -144,6 +143,12 @@ impl Sink for Updater<'_> {
 }
 
 impl Groups {
+    /// Otherwise rows mostly just read their slot, since they seldom change a maximum or a flag.
+    fn is_written_by_each_row(&self, pass: u32) -> bool {
+        let adds = |it: &Accumulator| it.pass == pass && matches!(it.combine, Combine::Add | Combine::FloatAdd);
+        self.accumulators.list.iter().any(adds)
+    }
+
     /// What a row of the group in `slot` adds in a pass.
     pub(super) fn updates(&self, row: &mut Row, pass: u32, slot: Val) -> Updates {
         let cx = row.cx;
@@ -216,7 +221,7 @@ impl Updater<'_> {
 }
 
 impl Local {
-    fn new(cx: &Context, scan: &Scan, aggregate: &Aggregate, groups: &Groups) -> Option<Self> {
+    fn new(cx: &Context, scan: &Scan, aggregate: &Aggregate, groups: &Groups, pass: u32) -> Option<Self> {
         let (k, on_gpu) = (&cx.k, cx.draft.on_gpu());
         let budget = match cx.draft.target() {
             Target::Cpu { .. } => CPU_LOCAL_WORDS,
@@ -237,6 +242,9 @@ impl Local {
         let pays = scan.rows >= MIN_ROWS_PER_GROUP * aggregate.groups
             && (on_gpu || aggregate.groups <= 2.0 * f64::from(entries));
         let is_precaution = tagged && !pays;
+        if is_precaution && !groups.is_written_by_each_row(pass) {
+            return None;
+        }
         let most = if on_gpu { GPU_PRECAUTION_ENTRIES } else { CPU_PRECAUTION_ENTRIES };
         let entries = if is_precaution { entries.min(most) } else { entries };
         let zeroed = |words| cx.zeroed_workgroup_memory(words);

@@ -23,6 +23,8 @@ const BITMAP_BITS_PER_ROW: u64 = 32;
 const SPARSEST_UNCLEARED: u64 = 64;
 const SPARSEST_CLEARED: u64 = 8;
 const MAX_DIRECT_WORDS: u64 = 1 << 28;
+/// A Bloom filter of more keys misses the cache about as the table does.
+const MAX_CHEAP_BLOOM_KEYS: u64 = 1 << 21;
 /// An entry waits for its place as its slot, its rank in that slot's list, and its payload.
 const PENDING_HEADER: u32 = 2;
 
@@ -68,11 +70,12 @@ fn design(scan: &Scan, build: &Build, demand: Demand) -> KeyedTable {
     let fill = if lists { Fill::Zeros } else { Fill::Any };
     let slots = (dense.is_none() || data_words > 0).then(|| Slots::new(draft, &keys, indexing, data_words, 1, fill));
 
+    let wants_bloom = demand.very_selective || demand.selective && scan.estimate() <= MAX_CHEAP_BLOOM_KEYS;
     let filter = match (dense, slots.as_ref().and_then(Slots::room)) {
         (Some(bits), _) => {
             Some(Filter::Bitmap { buffer: draft.scratch("bitmap", bits.div_ceil(32), Fill::Zeros), bits })
         }
-        (None, Some(room)) if demand.selective && !keys.has_free_text() => {
+        (None, Some(room)) if wants_bloom && !keys.has_free_text() => {
             let words = room.capacity.clone().div_ceil(4_u64);
             Some(Filter::Bloom {
                 buffer: draft.scratch("bloom", words.clone(), Fill::Zeros),

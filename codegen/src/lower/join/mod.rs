@@ -35,7 +35,9 @@ pub struct Demand {
     probing_rows: u64,
     /// Some probe expects to drop most rows.
     selective: bool,
-    /// Such a probe runs on the CPU, which can test the range of the keys in SIMD.
+    /// Some probe expects to drop nearly all.
+    very_selective: bool,
+    /// A selective probe runs on the CPU, which can test the range of the keys in SIMD.
     ranged: bool,
     /// Every probe compares one value with both of two bounds, and expects to drop rows.
     stabbing: bool,
@@ -52,6 +54,7 @@ impl Demand {
                     demand.probing_rows = demand.probing_rows.max(rows);
                     demand.stabbing &= matches!(&probe.bounds[..], [a, b] if a == b) && probe.hit_rate <= 0.9;
                     demand.selective |= probe.hit_rate <= 0.5;
+                    demand.very_selective |= probe.hit_rate <= 0.1;
                     demand.ranged |= probe.hit_rate <= 0.5 && rows > 0 && placement.target.device() == Device::Cpu;
                 }
             }
