@@ -111,7 +111,7 @@ impl Binder<'_> {
         if self.catalog_scan(&node).is_none() && node.free_columns().is_empty() {
             node = self.context.share(node);
         }
-        let mut rows = Vec::new();
+        let (mut rows, arguments) = (Vec::new(), std::mem::take(&mut self.arguments));
         for (name, column) in columns {
             let (copy, renaming) = self.context.duplicate(&node)?;
             let scope = Scope::of(None, vec![("x".to_owned(), substituted(&column, &renaming))]);
@@ -123,6 +123,7 @@ impl Binder<'_> {
             })?;
             rows.push(row);
         }
+        self.arguments = arguments;
         let names = "column_name column_type min max approx_unique avg std q25 q50 q75 count null_percentage";
         let field = |name: &str| Field {
             name: name.to_owned(),

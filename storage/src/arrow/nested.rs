@@ -43,7 +43,7 @@ impl NestedAsJson {
     }
 
     fn writer<'a>(&'a self, field: &'a Field, array: &'a dyn Array) -> Result<Writer<'a>> {
-        let write: Writer = match array.data_type() {
+        let write: Writer = match field.data_type() {
             ArrowType::Struct(fields) => {
                 let members = fields.iter().zip(array.as_struct().columns());
                 let members = members.map(|(field, values)| Ok((string(field.name()), self.writer(field, values)?)));
@@ -55,9 +55,8 @@ impl NestedAsJson {
                     });
                 })
             }
-            ArrowType::Map(..) => {
+            ArrowType::Map(entries, _) if let ArrowType::Struct(fields) = entries.data_type() => {
                 let map = array.as_map();
-                let fields = map.entries().fields();
                 let (key, value) = (self.writer(&fields[0], map.keys())?, self.writer(&fields[1], map.values())?);
                 Box::new(move |row, out| {
                     let entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;

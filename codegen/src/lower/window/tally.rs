@@ -19,6 +19,8 @@ use crate::lower::draft::Room;
 use crate::lower::value::Cell;
 
 const FAN_OUT_BITS: u32 = 2;
+/// On the CPU, the nodes between two tallies, so that their threads share no cache line.
+const GAP_NODES: u32 = 16;
 
 /// A fold and its values.
 type Question<'a> = (&'a Fold, &'a [Expr]);
@@ -65,13 +67,13 @@ impl<'a> Tallies<'a> {
     }
 
     pub fn nodes_each(&self, cx: &Context) -> Val {
-        measure(&cx.k, self.tiles.most_keys(cx))[1]
+        cx.k.add(measure(&cx.k, self.tiles.most_keys(cx))[1], if cx.draft.on_gpu() { 0 } else { GAP_NODES })
     }
 
     pub fn of(&'a self, pass: Pass<'a>, number: Val, tile: Tile) -> Tally<'a> {
         let (k, leaves) = (&pass.cx.k, self.tiles.most_keys(pass.cx));
         let [height, nodes] = measure(k, leaves);
-        let first = k.mul(number, nodes);
+        let first = k.mul(number, self.nodes_each(pass.cx));
         Tally { all: self, pass, tile, leaves, height, first, root: k.add(first, k.sub(nodes, 1)) }
     }
 
