@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use yokedb::{Cancellation, Database, ErrorKind};
 
-use crate::support::{database, text};
+use crate::support::{database, has_gpu, text};
 
 /// In each, one morsel of the source would take days.
 const ENDLESS: [&str; 3] = [
@@ -57,4 +57,47 @@ fn long_stretches_of_matches_are_walked_whole() {
     assert_eq!(text(db.execute(left)), "262142 262141 34359607292");
     let exists = "SELECT count(*) FROM range(262140, 262150) WHERE EXISTS (FROM many WHERE n + range = 2 * range)";
     assert_eq!(text(db.execute(exists)), "4");
+}
+
+#[test]
+fn queries_run_beside_inserts_and_drops_on_every_device() {
+    let devices = if has_gpu() { &["auto", "gpu", "hybrid"][..] } else { &["auto"] };
+    for device in devices {
+        let db = database(&["CREATE TABLE t AS SELECT range - 2 AS n FROM range(5)", "SET hybrid_split = 0.5"]);
+        db.execute(&format!("SET device = '{device}'")).unwrap();
+        let read = || match db.execute("SELECT sum(n), count(*) % 2 FROM t") {
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Invalid, "{error}"),
+            rows => assert_eq!(text(rows), "0 1"),
+        };
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| {
+                for _ in 0..3 {
+                    db.execute("INSERT INTO t VALUES (2), (-2)").unwrap();
+                    read();
+                    db.execute("DROP TABLE t").unwrap();
+                    db.execute("CREATE TABLE t AS FROM (VALUES (-2), (0), (2)) v(n)").unwrap();
+                }
+            });
+            (0..3).for_each(|_| _ = scope.spawn(|| (0..6).for_each(|_| read())));
+            writer.join().unwrap();
+        });
+    }
+}
+
+/// Each entry of the dictionary takes the host long enough for the cancellation to come while it is lowered.
+#[test]
+fn a_cancelled_compilation_leaves_nothing_behind() {
+    let db = database(&["CREATE TABLE t AS SELECT (range % 1000)::VARCHAR AS s FROM range(2000)"]);
+    let sql = format!("SELECT count(*) FROM t WHERE length(reverse(repeat(s, 1000))) = 3000 {}", " ".repeat(100_000));
+    for micros in [0, 20_000, 100_000] {
+        let cancellation = Cancellation::default();
+        let outcome = std::thread::scope(|scope| {
+            let running = scope.spawn(|| db.execute_cancellable(&sql, &[], &cancellation));
+            std::thread::sleep(Duration::from_micros(micros));
+            cancellation.cancel();
+            running.join().unwrap()
+        });
+        assert!(outcome.err().is_none_or(|error| error.kind() == ErrorKind::Cancelled));
+    }
+    assert_eq!(text(db.execute(&sql)), "1800");
 }

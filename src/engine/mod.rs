@@ -20,14 +20,14 @@ mod placement;
 mod prelude;
 mod processors;
 mod scope;
+mod waits;
 mod write;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 use yokedb_frontend::{Parsed, Statement};
 use yokedb_ir::{Cancel, Error, Result, Warnings, check_cancelled};
 
@@ -121,8 +121,8 @@ impl Engine {
     }
 
     fn execute_new(&self, snapshot: &Snapshot, request: Request<'_>, attempt: Attempt) -> Result<Rows> {
-        let parsed = yokedb_frontend::parse(request.sql)?;
-        let turn = parsed.rewrites_table().then(|| wait_for(&self.turn)).transpose()?;
+        let parsed = waits::parse(request.sql)?;
+        let turn = parsed.rewrites_table().then(|| waits::lock(&self.turn)).transpose()?;
         let latest = turn.as_ref().map(|_| self.snapshot());
         let snapshot = latest.as_deref().unwrap_or(snapshot);
         let mut scope = Scope::new(snapshot);
@@ -205,7 +205,7 @@ impl Engine {
 
     /// Edits a copy of the latest snapshot, which replaces it if the edit succeeds.
     fn commit(&self, edit: impl FnOnce(&mut Snapshot) -> Result<()>) -> Result<()> {
-        let _writer = wait_for(&self.writer)?;
+        let _writer = waits::lock(&self.writer)?;
         let latest = self.snapshot();
         let mut next = Snapshot {
             catalog: latest.catalog.clone(),
@@ -217,16 +217,6 @@ impl Engine {
         edit(&mut next)?;
         *self.current.write() = Arc::new(next);
         Ok(())
-    }
-}
-
-/// Takes a lock that another statement may hold for long, unless this thread's is cancelled first.
-fn wait_for(lock: &Mutex<()>) -> Result<MutexGuard<'_, ()>> {
-    loop {
-        if let Some(guard) = lock.try_lock_for(Duration::from_millis(10)) {
-            return Ok(guard);
-        }
-        Cancel::check_current()?;
     }
 }
 

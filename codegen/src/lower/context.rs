@@ -34,6 +34,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn sized(draft: &'a Draft, name: &str, workgroup_size: u32) -> Self {
+        draft.stop_if_cancelled();
         Self {
             k: Builder::new(name, workgroup_size),
             draft,

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use yokedb_ir::column::MAX_ROWS;
@@ -10,7 +11,7 @@ use yokedb_ir::program::{
     Buffer, BufferId, Contents, Count, Counter, Dispatch, Extent, Fill, Program, STATUS, Share, Size, SizeId, Stage,
     Step, Yield,
 };
-use yokedb_ir::{Device, Error, HostBuffer, Target};
+use yokedb_ir::{Cancel, Device, Error, HostBuffer, Result, Target};
 
 use super::context::Context;
 use super::expr::Tabulations;
@@ -76,6 +77,8 @@ pub struct Draft {
     host_buffers: RefCell<HashMap<u64, BufferId>>,
     failures: RefCell<HashMap<String, u32>>,
     growing: RefCell<HashMap<BufferId, Growing>>,
+    /// Present while there is someone to catch it.
+    cancel: Option<Cancel>,
     pub dictionaries: Dictionaries,
     pub tabulations: Tabulations,
 }
@@ -92,11 +95,28 @@ impl Draft {
             host_buffers: RefCell::default(),
             failures: RefCell::default(),
             growing: RefCell::default(),
+            cancel: None,
             dictionaries: Dictionaries::default(),
             tabulations: Tabulations::default(),
         };
         draft.add_buffer("status", Contents::Scratch { words: 0.into() });
         draft
+    }
+
+    /// Gives `write` a new draft, and abandons both if the thread's statement is cancelled.
+    pub fn cancellable<T>(target: Target, write: impl FnOnce(Self) -> Result<T>) -> Result<T> {
+        let draft = Self { cancel: cfg!(panic = "unwind").then(Cancel::current), ..Self::new(target) };
+        catch_unwind(AssertUnwindSafe(|| write(draft))).unwrap_or_else(|payload| match payload.downcast::<Error>() {
+            Ok(cancelled) => Err(*cancelled),
+            Err(panic) => resume_unwind(panic),
+        })
+    }
+
+    /// Code that builds kernels cannot fail, so a cancellation unwinds through it. That calls no panic hook.
+    pub fn stop_if_cancelled(&self) {
+        if let Some(Err(cancelled)) = self.cancel.as_ref().map(Cancel::check) {
+            resume_unwind(Box::new(cancelled));
+        }
     }
 
     pub fn finish(self) -> Program {

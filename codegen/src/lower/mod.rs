@@ -27,7 +27,7 @@ pub use output::Output;
 pub use share::{Sharing, obstacle_to_sharing};
 use yokedb_ir::pipeline::{Pipeline, PipelineId, Query, Sink};
 use yokedb_ir::program::{Count, Program};
-use yokedb_ir::{Cancel, Error, Result, Target};
+use yokedb_ir::{Error, Result, Target};
 
 use aggregate::Groups;
 use draft::Draft;
@@ -58,7 +58,16 @@ enum State {
 /// Makes a stage of each pipeline, on the target of its placement, and three of each that is shared. A pipeline that
 /// calls the host runs on `cpu` instead, and its stage says why.
 pub fn lower(query: &Query, placements: &[Placement], shared: &[Sharing], cpu: Target) -> Result<(Program, Output)> {
-    let draft = Draft::new(cpu);
+    Draft::cancellable(cpu, |draft| lower_all(draft, query, placements, shared, cpu))
+}
+
+fn lower_all(
+    draft: Draft,
+    query: &Query,
+    placements: &[Placement],
+    shared: &[Sharing],
+    cpu: Target,
+) -> Result<(Program, Output)> {
     let mut probing = placements.to_vec();
     shared.iter().for_each(|sharing| probing[sharing.pipeline].target = cpu);
     let mut states = Vec::new();
@@ -69,8 +78,6 @@ pub fn lower(query: &Query, placements: &[Placement], shared: &[Sharing], cpu: T
             None => lower_stage(&draft, pipeline, &states, demand, placement, cpu)?,
         };
         states.push(state);
-        // A cancellation cuts tabulations short, so the program must not be kept.
-        Cancel::check_current()?;
     }
     let Some(State::Rows(result)) = states.last() else {
         return Err(Error::internal("the last pipeline collects no rows"));

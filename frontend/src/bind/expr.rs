@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, BinaryOperator, CastKind, InTarget};
 use yokedb_functions as functions;
-use yokedb_ir::{CastFailure, Comparison, DataType, Error, Expr, ExprKind, Result, Span, Value};
+use yokedb_ir::{Cancel, CastFailure, Comparison, DataType, Error, Expr, ExprKind, Result, Span, Value};
 
 use super::operator::operands;
 use super::subquery::Need;
@@ -55,6 +55,7 @@ impl Binder<'_> {
     }
 
     fn expr_for(&mut self, expr: &ast::Expr, need: Need) -> Result<Expr> {
+        Cancel::check_current()?;
         self.expression_depth += 1;
         if self.expression_depth > MAX_EXPRESSION_DEPTH {
             return Err(exceeded("the depth of an expression", MAX_EXPRESSION_DEPTH));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use yokedb_ir::{Comparison, Expr, ExprKind, Result};
+use yokedb_ir::{Cancel, Comparison, Expr, ExprKind, Result};
 
 use super::join_graph::{Class, Graph, Member, Predicate, Set, is_reorderable};
 use crate::plan::estimate::MAX_ESTIMATE;
@@ -30,7 +30,7 @@ pub(super) fn order_joins(tree: &mut Node, context: &mut Context) -> Result<()> 
 }
 
 fn order(node: &mut Node, context: &Context) {
-    if !is_reorderable(node, context) {
+    if !is_reorderable(node, context) || Cancel::check_current().is_err() {
         return node.inputs_mut().into_iter().for_each(|input| order(input, context));
     }
     let mut graph = Graph::new(node.take(), context, &|relation| order(relation, context));

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use yokedb_ir::column::{Column, Encoding, Narrowed};
 use yokedb_ir::{DataType, Error, HostBuffer, HostBufferMut, Range, Result};
 
-use super::{PIECE_ROWS, copy_bytes, fill, grain, has_values, mismatch, piece, split};
+use super::{copy_bytes, fill, grain, has_values, mismatch, piece, split};
 
 /// A primitive integer. Both conversions wrap, and compile to nothing wider than their ends.
 pub(crate) trait Int: Pod + Ord + Default + Send + Sync {
@@ -129,11 +129,10 @@ pub(crate) fn join_ints(ty: DataType, parts: &[(&Column, std::ops::Range<usize>)
     let mut offsets = HostBufferMut::zeroed(rows * width_bytes as usize)?;
     with_lane!(width_bytes, To => {
         let outs = split(offsets.as_mut_slice::<To>(), parts.iter().map(|(_, rows)| rows.len()));
-        (outs, parts, &ints).into_par_iter().with_min_len(grain(rows)).for_each(|(out, (_, rows), (part, _))| {
+        (outs, parts, &ints).into_par_iter().with_min_len(grain(rows)).try_for_each(|(out, (_, rows), (part, _))| {
             let delta = part.range.min.wrapping_sub(range.min);
-            let pieces = out.par_chunks_mut(PIECE_ROWS).enumerate();
-            pieces.for_each(|(piece, out)| rebase(part, rows.start + piece * PIECE_ROWS, delta, out));
-        });
+            fill(out, |first, out| rebase(part, rows.start + first, delta, out))
+        })?;
     });
     let encoding = Encoding::Int(Narrowed { range, width_bytes, offsets: offsets.freeze() });
     Ok(Some(Column { ty, rows: rows as u64, encoding, validity: None, nulls: 0, sorted }))

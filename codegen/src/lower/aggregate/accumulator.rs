@@ -82,6 +82,7 @@ impl Accumulators {
 
     /// The type of an accumulator's limbs, and their indices in that unit, lowest first.
     fn limbs(&self, cx: &Context, at: Address, id: AccumulatorId) -> (Type, Vec<Val>) {
+        cx.draft.stop_if_cancelled();
         let (k, ty) = (&cx.k, self.list[id.0].ty);
         let limb = ty.min(self.limb);
         let (size, first) = (limb.bits() / 32, at.first + self.first_word(id));

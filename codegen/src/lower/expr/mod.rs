@@ -24,6 +24,7 @@ pub struct Evaluator<'a> {
 
 impl Evaluator<'_> {
     pub fn evaluate(&self, expr: &Expr) -> Cell {
+        self.cx.draft.stop_if_cancelled();
         let outer = self.cx.span.get();
         self.cx.span.set(expr.span.or(outer));
         let cell = self.without_kernel(expr).unwrap_or_else(|| self.node(expr));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use yokedb_functions::{compare, evaluate};
 use yokedb_ir::column::Strings;
 use yokedb_ir::kernel::Val;
-use yokedb_ir::{Cancel, DataType, Expr, ExprKind, Range, Result, Value};
+use yokedb_ir::{DataType, Expr, ExprKind, Range, Result, Value};
 
 use crate::lower::context::Context;
 use crate::lower::draft::Draft;
@@ -44,7 +44,7 @@ enum Members {
 impl Tabulations {
     fn function(&self, draft: &Draft, expr: &Expr, dictionary: &Strings, nullable: bool) -> Rc<Tabulated> {
         let tabulate = || {
-            let mut results = results_over(expr, dictionary);
+            let mut results = results_over(draft, expr, dictionary);
             results.extend(nullable.then(|| evaluate(expr, &|_| Value::Null)));
             let code =
                 |result: &Result<Value>| result.as_ref().err().map_or(0, |error| draft.failure_code(error.clone()));
@@ -76,7 +76,7 @@ impl Tabulations {
     }
 }
 
-fn results_over(expr: &Expr, dictionary: &Strings) -> Vec<Result<Value>> {
+fn results_over(draft: &Draft, expr: &Expr, dictionary: &Strings) -> Vec<Result<Value>> {
     match &expr.kind {
         ExprKind::Compare(comparison, left, right) if left.as_column().is_some() => {
             if let Some(Value::Text(text)) = right.as_literal() {
@@ -93,10 +93,8 @@ fn results_over(expr: &Expr, dictionary: &Strings) -> Vec<Result<Value>> {
         }
         _ => {}
     }
-    let cancel = Cancel::current();
-    let result =
-        |entry: Value| if cancel.check().is_ok() { evaluate(expr, &|_| entry.clone()) } else { Ok(Value::Null) };
-    dictionary.iter().map(Value::from).map(result).collect()
+    let entries = dictionary.iter().inspect(|_| draft.stop_if_cancelled());
+    entries.map(Value::from).map(|entry| evaluate(expr, &|_| entry.clone())).collect()
 }
 
 /// The value of an expression whose only column has this code.

@@ -42,6 +42,7 @@ pub fn join(
         cx.poll();
         let mut ascii = separator.is_ascii();
         k.for_(0, count, 1, |index| {
+            cx.poll();
             let part = part(index);
             k.if_(k.not(part.null()), || {
                 if !separator.is_empty() {

@@ -56,6 +56,7 @@ pub fn sweep(sheet: &Sheet, tiles: &Tiles, result: &Expr) -> Rows {
             let tally = tallies.of(pass, stretch, Tile { start: first, tiling: first });
             k.for_(first, k.min_unsigned(k.add(first, length), pass.rows), 1, |turn| {
                 cx.poll();
+                cx.poll();
                 let row = tiles.row_in_turn(pass, turn);
                 let spans = tiles.spans(pass, row);
                 let tile = tile_for(spans[0][0]);
@@ -84,6 +85,9 @@ fn slide(Pass { cx, .. }: Pass, tally: &Tally, old: &[Span], new: &[Span]) {
     let changes = [without(new, old), without(old, new)].concat();
     k.for_(0, changes.len() as u32, 1, |which: Val| {
         let ([start, end], step) = (pick(k, &changes, which), k.select(k.lt(which, 2 * old.len() as u32), 1, -1));
-        k.for_(start, end, 1, |position| tally.count(position, step, new));
+        k.for_(start, end, 1, |position| {
+            cx.poll();
+            tally.count(position, step, new);
+        });
     });
 }

@@ -98,6 +98,7 @@ impl Tally<'_> {
     pub fn fill(&self, spans: &[Span]) {
         let (cx, k) = (self.pass.cx, &self.pass.cx.k);
         k.for_(0, self.leaves, 1, |key| {
+            cx.poll();
             let count = k.var(0);
             k.for_(0, spans.len() as u32, 1, |which| {
                 k.add_assign(count, self.all.tiles.count(self.pass, self.tile, key, pick(k, spans, which)));
