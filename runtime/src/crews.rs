@@ -4,11 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::cpu::Cpu;
 use crate::workers::Crew;
 use crate::{Runtime, pools, system};
 
 /// More threads than this copy no faster.
 const MAX_HELPERS: usize = 8;
+/// While columns cross the bus, one core in this many copies them.
+const CORES_PER_COPIER: usize = 4;
 
 /// A pool that is started at its first use.
 #[derive(Default)]
@@ -27,6 +30,17 @@ impl Helpers {
     }
 }
 
+impl Cpu {
+    /// They copy for the thread that feeds the GPU, while the pool is busy.
+    pub fn copiers(&self) -> Crew {
+        self.copiers.crew(self.copier_threads(), || ())
+    }
+
+    pub fn copier_threads(&self) -> usize {
+        (self.pool().threads() / CORES_PER_COPIER).max(1)
+    }
+}
+
 impl Runtime {
     /// Lowers the calling thread's priority for good, and runs work on it that then takes only cores that are idle.
     pub fn in_background<T>(&self, work: impl FnOnce() -> T) -> T {
@@ -35,10 +49,11 @@ impl Runtime {
         self.background.crew(self.cpu.pool().threads() / 2, system::lower_priority).during(work)
     }
 
-    /// Runs work on the calling thread alone, which is of no use to a statement afterwards.
+    /// Runs work that copies to the GPU while a statement has every core. The calling thread is of no use to a statement
+    /// afterwards.
     pub fn on_the_side<T>(&self, work: impl FnOnce() -> T) -> T {
         pools::stand_aside();
-        Crew::of(1).during(work)
+        self.cpu.copiers().during(work)
     }
 
     /// Runs work whose kernels leave half of the cores idle.

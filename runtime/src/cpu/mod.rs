@@ -28,7 +28,6 @@ pub struct Cpu {
     pool: Arc<Pools>,
     pub arena: Arc<Arena>,
     kernels: Cache<KernelKey, NativeKernel>,
-    /// They copy for the thread that feeds the GPU, while the pool is busy.
     pub copiers: Helpers,
     /// Whether each kernel must also compile for an Apple CPU.
     checks_for_apple: bool,

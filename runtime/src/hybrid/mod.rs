@@ -22,9 +22,6 @@ use crate::progress::{Progress, Stop};
 use crate::workers::Crew;
 use queue::{CPU, GPU, Pace, Queue};
 
-/// While columns cross the bus, one core in this many copies them.
-const CORES_PER_COPIER: usize = 4;
-
 /// What a share's latest run showed.
 #[derive(Clone, Copy, Default)]
 pub struct History {
@@ -62,9 +59,7 @@ pub fn run<'a>(
         start.elapsed()
     };
 
-    let threads = cpu.pool().threads();
-    let copiers = (threads / CORES_PER_COPIER).max(1);
-    let workers = Crew::of(threads - if streams { copiers } else { 1 });
+    let workers = Crew::of(cpu.pool().threads() - if streams { cpu.copier_threads() } else { 1 });
     let nothing = cpu.begin(prepared.program().buffers.len());
     let mut on_cpu = None;
     let (on_gpu, gpu_time) = cpu.pool().lease().in_place_scope(|scope| {
@@ -72,7 +67,7 @@ pub fn run<'a>(
             let result = workers.during(|| cpu.run(cpu_stage, &mut forked, host));
             on_cpu = Some((ended(result.is_ok()), result));
         });
-        let result = cpu.copiers.crew(copiers, || ()).during(|| session.run(gpu_stage..cpu_stage, progress, &nothing));
+        let result = cpu.copiers().during(|| session.run(gpu_stage..cpu_stage, progress, &nothing));
         let time = ended(result.is_ok());
         (result, time)
     });

@@ -62,7 +62,7 @@ impl Chooser {
             } else if (prospect.is_warming || self.start_warming(&prospect, machine)) && turn.entry == 0 {
                 let is_compiled = prospect.way.routed.get().is_some();
                 turn.reason = match is_compiled {
-                    true => "its columns are on their way to the GPU".into(),
+                    true => "its columns are being uploaded, or its first run on the GPU is under way".into(),
                     false => "its kernels are being compiled for the GPU".into(),
                 };
                 // A first run may be the only one, so it keeps its cores.

@@ -1,5 +1,6 @@
 //! What `auto` does about a large table before any query: it opens the GPU, and uploads the columns.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use yokedb_codegen::lower::Placement;
@@ -26,22 +27,21 @@ pub fn expect_rows(Snapshot { config, processors, .. }: &Snapshot, rows: u64) {
     }
 }
 
-/// Begins to upload the large tables' columns: the narrow ones first.
+/// Begins to upload the large tables' columns.
 pub fn preload(snapshot: &Snapshot) {
     expect_rows(snapshot, tables(snapshot).map(|table| table.rows()).max().unwrap_or(0));
     if !uploads_ahead(snapshot) {
         return;
     }
     let large = tables(snapshot).filter(|table| table.rows() >= LARGE_ROWS);
-    let mut columns: Vec<_> = large.flat_map(|table| table.ready_columns()).filter(|it| goes_ahead(it)).collect();
-    columns.sort_by_key(|column| column_bytes(column));
+    let columns = in_order(large.flat_map(|table| table.ready_columns()));
     if !columns.is_empty() {
         Background::upload(&snapshot.processors, columns.iter(), false);
     }
 }
 
-/// Reads all columns of a table that is going to be stored. One more thread uploads each while the next are read: at
-/// the background's priority it would get no core until they all are.
+/// Reads all columns of a table that is going to be stored. More threads upload each while the next are read: at
+/// the background's priority they would get no core until they all are.
 pub fn load_for_store(snapshot: &Snapshot, table: &StoredTable) -> Result<()> {
     let (processors, columns) = (&snapshot.processors, table.fields().len());
     let load = || processors.in_pool(|| table.load(&Vec::from_iter(0..columns)));
@@ -78,7 +78,7 @@ pub(super) fn follow_load(snapshot: &Snapshot, table: &StoredTable, loaded: &Can
         wake_driver(snapshot, &gpu, loaded)?;
     }
     loop {
-        for column in table.ready_columns().filter(|column| goes_ahead(column)) {
+        for column in in_order(table.ready_columns()) {
             if processors.background.is_gpu_unwanted() {
                 processors.background.upload_now(&processors.runtime, &column, &loaded.0)?;
             }
@@ -103,7 +103,9 @@ fn uploads_ahead(Snapshot { config, processors, .. }: &Snapshot) -> bool {
         && (processors.runtime.is_opening_gpu() || processors.runtime.gpu_if_ready().is_some())
 }
 
-/// Free text waits for a query that needs it.
-fn goes_ahead(column: &Column) -> bool {
-    !matches!(column.encoding, Encoding::Text(_))
+/// The narrow ones go first, and free text waits for a query that needs it.
+fn in_order(columns: impl Iterator<Item = Arc<Column>>) -> Vec<Arc<Column>> {
+    let mut columns = Vec::from_iter(columns.filter(|column| !matches!(column.encoding, Encoding::Text(_))));
+    columns.sort_by_key(|column| column_bytes(column));
+    columns
 }
