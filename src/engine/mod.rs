@@ -135,6 +135,8 @@ impl Engine {
         let rows = match statement {
             Statement::Query(plan) => {
                 let compiled = Arc::new(Compiled::new(&scope, plan, Purpose::Answer)?);
+                // A plan that was made without the statistics that a cancellation cut short is not kept.
+                check_cancelled(request.cancel)?;
                 // A file may change between runs.
                 if !scope.has_opened_files() && !scope.has_read_clock() {
                     snapshot.cache.insert(request.sql, request.parameters, compiled.clone());
