@@ -53,6 +53,15 @@ pub fn allow() {
     }
 }
 
+/// Withholds them for good, if this is the program's allocator.
+pub fn forbid() {
+    static ARE_FORBIDDEN: AtomicBool = AtomicBool::new(false);
+    if HAS_STARTED.load(Ordering::Relaxed) && !ARE_FORBIDDEN.swap(true, Ordering::Relaxed) {
+        ARE_WITHHELD.store(false, Ordering::Relaxed);
+        switch(1, 0);
+    }
+}
+
 #[inline]
 fn note(bytes: usize) {
     if !HAS_STARTED.load(Ordering::Relaxed) {

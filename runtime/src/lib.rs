@@ -111,7 +111,7 @@ impl Runtime {
 
     /// Gives the system the memory that nothing uses, if the process has nearly so much.
     pub fn keep_resident_within(&self, limit_bytes: u64) {
-        resident::keep_within(limit_bytes, &*self.cpu.arena);
+        resident::keep_within(limit_bytes, self.options.pool.threads(), &*self.cpu.arena);
     }
 
     fn gpu_for(&self, prepared: &Prepared) -> Result<Option<Arc<Gpu>>, Failure> {

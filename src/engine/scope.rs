@@ -200,6 +200,7 @@ impl frontend::Catalog for Scope<'_> {
         if let Some((files, _)) = self.in_place.lock().iter().find(|(_, known)| known.as_ref() == Some(request)) {
             return Ok(files.clone());
         }
+        self.snapshot.processors.keep_resident_within_limit();
         let options = self.attempt.options(&request.options, yokedb_ir::Zone::session());
         let files = Arc::new(yokedb_storage::open_files(format_of(request)?, &request.paths, &options)?);
         // Loading a small file is as quick as any scan, and the plan then has exact statistics.

@@ -101,6 +101,13 @@ fn a_recursion_may_find_more_rows_than_fit() {
 }
 
 #[test]
+fn rows_without_columns_come_in_whole_blocks() {
+    let sql = "EXPLAIN ANALYZE SELECT count(*) FROM range(60) a, range(50) b";
+    let report = text(database_in_pieces(30, &[]).execute(sql));
+    assert!(report.contains("100 rows in; runs 4,"), "{report}");
+}
+
+#[test]
 fn a_limit_too_small_for_one_row_is_named() {
     let db = database(&["SET device = 'cpu'", "SET memory_limit = '8MB'"]);
     let error = db.execute("SELECT repeat('x', 9000000 + range::INTEGER) FROM range(2)").unwrap_err();

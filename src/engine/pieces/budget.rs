@@ -49,7 +49,10 @@ impl Size {
 
     /// How many of these rows are within a limit, if they are all alike. There is always one.
     pub fn rows_within(self, limit: Self) -> u64 {
-        ((self.rows as f64 * limit.bytes as f64 / self.bytes.max(1) as f64) as u64).min(limit.rows).max(1)
+        if self.bytes == 0 {
+            return limit.rows.max(1);
+        }
+        ((self.rows as f64 * limit.bytes as f64 / self.bytes as f64) as u64).min(limit.rows).max(1)
     }
 }
 

@@ -173,9 +173,13 @@ impl Execution<'_> {
             {
                 visit(partition, false)?;
             } else {
+                // More parts than it needs would only have smaller blocks.
+                let needed = size.rows.div_ceil(self.budget.largest(usage, size, shapes[0].columns.len()).rows);
+                let parts = (2 * needed as usize).min(self.budget.partitions);
                 let mut split = [const { Vec::new() }; N];
                 for ((spool, shape), split) in partition.into_iter().zip(shapes).zip(&mut split) {
-                    let mut gather = Gather { seed: depth + 1, ..self.gatherer(shape, None) };
+                    let mut gather =
+                        Gather { seed: depth + 1, partitions: self.spill.spools(parts), ..self.gatherer(shape, None) };
                     self.read(&spool, shape.columns, Pace::steady(self.budget.piece), &mut |chunk| {
                         Ok(gather.push(chunk)?)
                     })?;

@@ -56,6 +56,8 @@ impl Execution<'_> {
             take(piece.and_then(read)?)?;
         }
         let (warnings, statement, size) = (Warnings::current(), Cancel::current(), pace.next());
+        // Several readers keep a pool so busy that the short steps of the running piece would each wait their turn.
+        let statement = if readers > 1 { Cancel::new(statement.0) } else { statement };
         // Each claim queues the channel through which its piece will come.
         let reader = |queue: mpsc::Sender<mpsc::Receiver<Result<Chunk>>>| {
             loop {

@@ -27,7 +27,7 @@ pub struct FileTable {
     files: usize,
     partitioned: bool,
     rows: u64,
-    samples: Vec<OnceLock<Sample>>,
+    samples: Vec<OnceLock<Result<Sample>>>,
 }
 
 #[derive(Debug)]
@@ -168,11 +168,12 @@ impl FileTable {
     }
 
     fn sampled(&self, column: usize) -> Result<&Sample> {
-        if let Some(sample) = self.samples[column].get() {
-            return Ok(sample);
-        }
-        let sample = Sample::read(self, column)?;
-        Ok(self.samples[column].get_or_init(|| sample))
+        // A failure is kept too, or the plan of every piece would read the sample again.
+        let sample = self.samples[column].get().unwrap_or_else(|| {
+            let sample = Sample::read(self, column);
+            self.samples[column].get_or_init(|| sample)
+        });
+        sample.as_ref().map_err(Error::clone)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A dictionary is narrowed once, so a row costs only the unpacking of its code and one look-up of a few bytes.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
@@ -91,8 +92,20 @@ impl Direct {
 
     /// From one to `most` rows; `None` where the general decoder must take over.
     pub fn next(&mut self, most: usize) -> Outcome<Option<Column>> {
-        let mut valid = Validity::default();
-        let mut codes = Vec::new();
+        thread_local! {
+            /// It stays in the cache, and need not be cleared.
+            static CODES: Cell<Vec<u32>> = const { Cell::new(Vec::new()) };
+        }
+        let mut codes = CODES.take();
+        codes.resize(most.max(codes.len()), 0);
+        let piece = self.piece(&mut codes[..most]);
+        CODES.set(codes);
+        piece
+    }
+
+    /// It has up to as many rows as there is room for codes.
+    fn piece(&mut self, codes: &mut [u32]) -> Outcome<Option<Column>> {
+        let (mut valid, most, mut coded) = (Validity::default(), codes.len(), 0);
         // Plain values are converted page by page, while they are in the cache.
         while valid.rows < most {
             while self.rows_left == 0 {
@@ -110,14 +123,12 @@ impl Direct {
                     return plain(self.form, self.ty, data, count, valid.finish().as_ref()).map(Some);
                 }
                 Values::Coded(runs) => {
-                    let start = codes.len();
-                    codes.reserve(most - start);
-                    codes.resize(start + count, 0);
-                    runs.read(&mut codes[start..])?;
+                    runs.read(&mut codes[coded..coded + count])?;
+                    coded += count;
                 }
             }
         }
-        self.looked_up(codes, valid.finish().as_ref()).map(Some)
+        self.looked_up(&codes[..coded], valid.finish().as_ref()).map(Some)
     }
 
     /// Whether there are rows that have not been read.
@@ -173,11 +184,11 @@ impl Direct {
         })
     }
 
-    fn looked_up(&self, codes: Vec<u32>, nulls: Option<&NullBuffer>) -> Outcome<Column> {
+    fn looked_up(&self, codes: &[u32], nulls: Option<&NullBuffer>) -> Outcome<Column> {
         if codes.is_empty() {
             return plain(self.form, self.ty, &mut Bytes::new(), 0, nulls);
         }
-        let codes = spread(codes, nulls);
+        let codes: Cow<[u32]> = if nulls.is_some() { spread(codes.to_vec(), nulls).into() } else { codes.into() };
         let encoding = match self.dictionary.as_ref().ok_or("a page has codes, but there is no dictionary")? {
             Encoding::Int(entries) => with_lane!(entries.width_bytes, Lane => {
                 let offsets = look_up::<Lane>(&entries.offsets, &codes)?;
