@@ -16,7 +16,6 @@ use crate::limits::{MAX_NESTING, exceeded};
 use crate::{ColumnDefault, Insert, Rows, Statement};
 
 /// Rows with all the columns of their table.
-#[expect(clippy::large_enum_variant, reason = "a statement has only one")]
 enum Inserted {
     Constant(Vec<Vec<Value>>),
     Query(Named),

@@ -1,6 +1,6 @@
 //! Macros and variables. A macro's arguments are bound where it is called, and its body wherever they then stand.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, MacroDefinition};
 use yokedb_ir::{DataType, Error, Expr, Result, Value};
@@ -90,12 +90,9 @@ impl Binder<'_> {
         let outer = (std::mem::take(&mut self.arguments), std::mem::replace(&mut self.parsed, parsed.clone()));
         let bind = || {
             for ast::MacroArg { name, default_expr } in parameters {
-                if !arguments.contains_key(&key(name)) {
+                if let Entry::Vacant(argument) = arguments.entry(key(name)) {
                     let missing = || Error::invalid(format!("the macro's argument `{}` is missing", name.value));
-                    arguments.insert(
-                        key(name),
-                        self.constant_expr(default_expr.as_ref().ok_or_else(missing)?, "a default")?,
-                    );
+                    argument.insert(self.constant_expr(default_expr.as_ref().ok_or_else(missing)?, "a default")?);
                 }
             }
             self.arguments = arguments;

@@ -78,7 +78,7 @@ fn decodable(column: &TypePtr) -> ParquetResult<TypePtr> {
 }
 
 /// The field to ask of the decoder, given the one that it proposes and the types of the values inside it.
-fn decoded<'a>(field: &Field, values: &mut dyn Iterator<Item = &'a Type>) -> Field {
+fn decoded(field: &Field, values: &mut dyn Iterator<Item = &Type>) -> Field {
     let ty = match field.data_type() {
         ArrowType::List(element) => ArrowType::List(decoded(element, values).into()),
         ArrowType::Struct(fields) => ArrowType::Struct(fields.iter().map(|field| decoded(field, values)).collect()),

@@ -12,6 +12,9 @@ use crate::bind::window::Frame;
 use crate::plan::SortKey;
 use crate::plan::expr::{cast, null};
 
+/// Where `mad` takes an infinite moment to be. A result that is owed to one is NULL.
+const INFINITE_MICROS: i64 = 1 << 61;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::bind) enum Ranking {
     /// Interpolated where the type allows it.
@@ -127,8 +130,12 @@ impl Writer<'_, '_> {
         if !is_time && !matches!(ty, DataType::Decimal { .. } | DataType::Float | DataType::Double) {
             return None;
         }
+        let micros = |x: &Term| {
+            let infinite = Term::from(INFINITE_MICROS).unless(x.lt(Expr::literal(Value::Int(0), ty)), -INFINITE_MICROS);
+            x.apply("epoch_us").or_else(infinite).only_if(x.exists())
+        };
         let offset = |x: &Term| match ty {
-            _ if is_time => x.cast(ty).apply("epoch_us") - centre.apply("epoch_us"),
+            _ if is_time => micros(&x.cast(ty)) - micros(&centre),
             _ => x.cast(ty) - &centre,
         };
         // As a difference of timestamps, an interval has its whole days apart.
@@ -141,7 +148,10 @@ impl Writer<'_, '_> {
                 Term::call("interpolate between", [low, high, 0.5.into()])
             }
         };
-        Some(if is_time { middle - zero } else { middle.cast(ty) })
+        if !is_time {
+            return Some(middle.cast(ty));
+        }
+        Some((&middle - &zero).only_if(middle.lt(measure((INFINITE_MICROS / 4).into()))))
     }
 }
 
