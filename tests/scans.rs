@@ -41,6 +41,13 @@ fn a_top_n_is_right_wherever_its_sample_falls() {
         };
         check("true", "-id", |_| true, |id| -id);
         check("true", "abs(id - 40000)", |_| true, |id| (id - 40_000).abs());
+        let rare = |id: i64| if id % 200_003 == 20_000 && id < 700_000 { -id } else { 0 };
+        let outliers = "CASE WHEN id % 200003 = 20000 AND id < 700000 THEN -id ELSE 0 END";
+        check("true", outliers, |_| true, rare);
+        // Were all rows that tie with the last one kept, they would need more room.
+        let doubles = format!("SELECT id, nullif({outliers}, 0)::DOUBLE AS k FROM t ORDER BY k LIMIT 5");
+        assert!(text(db.execute(&format!("SELECT k FROM ({doubles})"))).ends_with("-20000.0, NULL"));
+        assert!(!text(db.execute(&format!("EXPLAIN ANALYZE {doubles}"))).contains("more room"));
         // The sample has only two rows, and they are the best.
         let is_unsampled = |id| id < 2 || (id / 16_384 % 16 > 0 && id < 1_000_000);
         check("id < 2 OR (id // 16384 % 16 > 0 AND id < 1000000)", "id", is_unsampled, |id| id);

@@ -4,13 +4,14 @@
 use std::rc::Rc;
 
 use yokedb_ir::column::MAX_ROWS;
-use yokedb_ir::kernel::{Builder, Type, Val};
+use yokedb_ir::kernel::{Atomic, Builder, Type, Val};
 use yokedb_ir::pipeline::{Collect, Order, SortKey};
-use yokedb_ir::program::{Count, Fill};
+use yokedb_ir::program::{Count, Counter, Fill};
 
 use super::Grouping;
 use super::histogram::{Picks, Search, Sought};
 use crate::lower::collect;
+use crate::lower::context::Context;
 use crate::lower::draft::Draft;
 use crate::lower::rows::Rows;
 use crate::lower::scan::{Row, Scan};
@@ -21,6 +22,8 @@ use crate::lower::value::Cell;
 const MIN_ROWS: u64 = 1 << 17;
 /// The band pays if no more than one row in this many is wanted.
 const MIN_REDUCTION: u64 = 8;
+/// The histograms take a key of up to so many bits whole, which a DOUBLE with NULLs is, and so many of a longer one.
+const WHOLE_KEY_BITS: u32 = 65;
 const LEADING_BITS: u32 = 48;
 /// Rows beside the wanted ones that are not worth another pass.
 const SLACK_ROWS: u32 = 1 << 14;
@@ -40,14 +43,15 @@ pub fn collect(mut scan: Scan, sink: &Collect) -> Rc<Rows> {
     let leading: Vec<SortKey> =
         scan.preview(|row| keys.iter().copied().take_while(|key| !is_free_text(row, key)).take(8).collect());
     let exprs: Vec<_> = leading.iter().map(|key| sink.columns[key.column].clone()).collect();
-    let key_of = Rc::new(move |row: &mut Row| {
+    let has_all_keys = leading.len() == keys.len();
+    let normalized = move |row: &mut Row| {
         let cells = row.evaluate_all(&exprs);
-        leading_bits(
-            &row.cx.k,
-            &Normalized::new(row.cx, &cells, leading.iter().zip(0..).map(|(&key, column)| SortKey { column, ..key })),
-        )
-    });
-    let ((_, bits), effects) = scan.preview(|row| row.cx.watch(|| key_of(row)));
+        Normalized::new(row.cx, &cells, leading.iter().zip(0..).map(|(&key, column)| SortKey { column, ..key }))
+    };
+    let (all_bits, effects) = scan.preview(|row| row.cx.watch(|| normalized(row).shape.bits));
+    let is_whole = has_all_keys && all_bits <= WHOLE_KEY_BITS;
+    let bits = if is_whole { all_bits } else { all_bits.min(LEADING_BITS) };
+    let key_of = Rc::new(move |row: &mut Row| leading_bits(&row.cx.k, &normalized(row), bits));
     let pays = scan.estimate() >= MIN_ROWS.max(limit.saturating_mul(MIN_REDUCTION)) && scan.is_cheap() && !effects.slow;
     if !pays || bits == 0 || scan.bound > MAX_ROWS || sink.offset >= MAX_ROWS {
         return collect::lower(scan, sink);
@@ -56,14 +60,16 @@ pub fn collect(mut scan: Scan, sink: &Collect) -> Rc<Rows> {
     let (draft, offset) = (scan.draft, sink.offset);
     let at = |rank: u64| Sought { key: 0, rank: Box::new(move |k, count| k.min(k.param(rank), k.sub(count, 1))) };
     let last = (offset + limit - 1).min(MAX_ROWS);
+    // A sample's last row may be one of very many that tie, so it takes a band that can leave those out.
+    let ties = (is_whole && offset == 0 && limit <= MAX_ROWS).then(|| draft.counter());
     let samples =
-        offset == 0 && limit <= MAX_SAMPLED_LIMIT && scan.reads_table() && scan.estimate() >= MIN_SAMPLED_ROWS;
+        ties.is_some() && limit <= MAX_SAMPLED_LIMIT && scan.reads_table() && scan.estimate() >= MIN_SAMPLED_ROWS;
     let step = if samples { SAMPLE_STEP } else { 1 };
     let search = Search {
         grouping: &Grouping { keys: &[], slots: 1.into(), few: true, slot_of: &|row| row.cx.k.i32(0) },
         exprs: keys.iter().map(|key| &sink.columns[key.column]).collect(),
         key_bits: vec![bits],
-        key_of: &|row, _| (key_of(row).0, row.cx.k.bool(true)),
+        key_of: &|row, _| (key_of(row), row.cx.k.bool(true)),
         sought: [at(last)].into_iter().chain((offset > 0).then(|| at(offset))).collect(),
         close_enough: Some(SLACK_ROWS / step),
     };
@@ -72,13 +78,14 @@ pub fn collect(mut scan: Scan, sink: &Collect) -> Rc<Rows> {
     let band = picks.clone();
     scan.admit_only(limit * u64::from(step) + u64::from(SLACK_ROWS), move |row| {
         let (cx, k) = (row.cx, &row.cx.k);
-        let (key, last) = (key_of(row).0, band.get(cx, k.i32(0), 0));
+        let (key, last) = (key_of(row), band.get(cx, k.i32(0), 0));
         let above_first = if offset > 0 { k.le_unsigned(band.get(cx, k.i32(0), 1).prefix, key) } else { k.bool(true) };
         let is_short = if samples { k.lt_unsigned(last.count, cx.number(limit)) } else { k.bool(false) };
-        k.or(
-            is_short,
-            k.and(above_first, k.le_unsigned(k.shr(key, last.open_bits), k.shr(last.prefix, last.open_bits))),
-        )
+        let inside = k.and(above_first, k.le_unsigned(k.shr(key, last.open_bits), k.shr(last.prefix, last.open_bits)));
+        let is_last = k.and(k.eq(last.open_bits, 0), k.eq(key, last.prefix));
+        let wanted =
+            ties.map_or(inside, |ties| k.choose(is_last, || [is_among_first(cx, ties, limit)], || [inside])[0]);
+        k.or(is_short, wanted)
     });
     if offset == 0 {
         return collect::lower(scan, sink);
@@ -92,12 +99,18 @@ pub fn collect(mut scan: Scan, sink: &Collect) -> Rc<Rows> {
     ))
 }
 
-/// The highest bits of a key without free text, and their number.
-fn leading_bits(k: &Builder, key: &Normalized) -> (Val, u32) {
+/// Counts a row, unless enough have come before it.
+fn is_among_first(cx: &Context, counter: Counter, enough: u64) -> Val {
+    let (k, enough) = (&cx.k, cx.number(enough));
+    let count = || [k.lt_unsigned(cx.update(Atomic::Add, counter, k.i32(1)), enough)];
+    k.choose(k.lt_unsigned(cx.read(counter), enough), count, || [k.bool(false)])[0]
+}
+
+/// The highest bits of a key without free text.
+fn leading_bits(k: &Builder, key: &Normalized, kept: u32) -> Val {
     let words: Vec<Val> = key.words.iter().take(3).rev().copied().collect();
     let bits = key.shape.bits - 32 * (key.words.len() - words.len()) as u32;
-    let kept = bits.min(LEADING_BITS);
-    (k.resize(k.shr(k.join_words(&words), bits - kept), Type::holding(kept)), kept)
+    k.resize(k.shr(k.join_words(&words), bits - kept), Type::holding(kept))
 }
 
 /// Copies the wanted rows out of the sorted band.
