@@ -173,7 +173,7 @@ fn keys_beyond_the_gpu_limit_stay_in_host_memory() {
 fn a_few_long_texts_do_not_make_all_rows_count_as_long() {
     let folder = tempfile::tempdir().unwrap();
     let file = format!("'{}/notes.parquet'", folder.path().display());
-    let note = "if(range % 9000 = 0, repeat('n' || range, 9000), 'short')";
+    let note = "if(range % 9000 = 0, repeat('n' || range, 12000), 'short')";
     database(&[&format!("COPY (SELECT range AS id, {note} AS note FROM range(120000)) TO {file}")]);
     let mut rows = with_little_memory(folder.path()).execute(&format!("FROM {file} ORDER BY id DESC")).unwrap();
     let mut ids = (0..120_000).rev();
@@ -183,7 +183,7 @@ fn a_few_long_texts_do_not_make_all_rows_count_as_long() {
             batch.column(0).as_primitive::<Int64Type>().values().iter().zip(notes).zip(&mut ids)
         {
             assert!(
-                id == expected && note == if id % 9000 == 0 { format!("n{id}").repeat(9000) } else { "short".into() }
+                id == expected && note == if id % 9000 == 0 { format!("n{id}").repeat(12000) } else { "short".into() }
             );
         }
     }

@@ -177,7 +177,7 @@ impl Intake<'_, '_> {
         let sorter = &self.sort.sorter;
         sorter.stages.input.add(self.idle_since.map(|since| since.elapsed()).unwrap_or_default());
         sorter.log.meter().expect(chunk.rows);
-        self.waiting.push(chunk);
+        self.waiting.push(chunk)?;
         while !sorter.room().holds(self.waiting.size()) {
             self.start_run()?;
         }

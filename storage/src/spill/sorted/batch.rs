@@ -122,8 +122,12 @@ impl Batch {
         self.stretches.is_empty()
     }
 
-    pub fn push(&mut self, chunk: Chunk) {
-        self.push_stretch(Stretch::of(chunk));
+    /// A few rows can come with a large dictionary, of which they then keep only what they use.
+    pub fn push(&mut self, chunk: Chunk) -> Result<()> {
+        let stretch = Stretch::of(chunk);
+        let is_wasteful = stretch.coded_bytes > 0 && stretch.chunk.bytes() > 2 * stretch.size().bytes;
+        self.push_stretch(if is_wasteful { Stretch::of(stretch.to_pieces()?) } else { stretch });
+        Ok(())
     }
 
     pub(super) fn push_stretch(&mut self, stretch: Stretch) {
