@@ -136,7 +136,9 @@ impl RunStore {
         let bytes = (KEYS_PER_BLOCK * key_bytes).min(rest.size().bytes / 4).max(self.limits.block.bytes);
         while !rest.rows.is_empty() {
             let least = MIN_BLOCK_ROWS.min(self.limits.block.rows as usize).min(rest.rows.len());
-            stretches.push(rest.take_first(rest.rows_within(Room { bytes, ..self.limits.block }).max(least)));
+            let len = rest.rows_within(Room { bytes, ..self.limits.block }).max(least);
+            // A few last rows are not worth a sample.
+            stretches.push(rest.take_first(if rest.rows.len() - len < least / 2 { rest.rows.len() } else { len }));
         }
         let samples = Arc::new(keys.gather(&Vec::from_iter(stretches.iter().map(|it| it.rows.start as u32)))?);
         let blocks = stretches.into_par_iter().enumerate().with_min_len(grain(values)).map(|(index, stretch)| {
@@ -149,7 +151,10 @@ impl RunStore {
 
     /// Moves a new run to the file, unless there is memory for it. It waits for the disk.
     pub fn keep(&self, run: &mut Run, check: Check) -> Result<()> {
-        if self.memory.available() >= self.limits.reserve_bytes {
+        // The samples of very long keys may come to need all the memory that runs could have.
+        let samples = run.0.first().map(|block| Stretch::of(Chunk::clone(&block.sample.0)).size());
+        let has_long_keys = samples.is_some_and(|all| all.bytes / all.rows > self.limits.transfer_bytes / 32);
+        if !has_long_keys && self.memory.available() >= self.limits.reserve_bytes {
             return Ok(());
         }
         let file = match &mut *self.file.lock() {
