@@ -1,13 +1,13 @@
 //! One kernel being built: its builder, its link to the program's counters, and how it shares out work.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use yokedb_functions::Emitter;
-use yokedb_ir::kernel::{Atomic, Builder, Builtin, RegionId, Val};
+use yokedb_ir::kernel::{Atomic, Builder, Builtin, RegionId, Type, Val, Var};
 use yokedb_ir::program::{Count, Counter, STATUS};
 use yokedb_ir::{Error, HostBuffer, Span};
 
-use super::draft::{Draft, MORSEL, Room};
+use super::draft::{Draft, MORSEL, Room, TextStore};
 
 /// What some code does beyond straight arithmetic, which limits where it may be placed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,7 @@ pub struct Context<'a> {
     /// The SQL that a failure is blamed on.
     pub span: Cell<Option<Span>>,
     effects: Cell<Effects>,
+    stretches: [OnceCell<Var>; 2],
     /// What this kernel leaves in [`Counter::OVERFLOW`]. Its own overflow does not stop it, so that it learns its
     /// whole need.
     mark: u32,
@@ -40,8 +41,21 @@ impl<'a> Context<'a> {
             draft,
             span: Cell::new(None),
             effects: Cell::default(),
+            stretches: Default::default(),
             mark: draft.next_mark(),
         }
+    }
+
+    /// Builds the whole of the kernel.
+    pub fn build(&self, body: impl FnOnce(&Self)) {
+        let (statements, ()) = self.k.block(|| body(self));
+        self.stretches.iter().filter_map(OnceCell::get).for_each(|&stretch| self.k.set(stretch, 0));
+        statements.into_iter().for_each(|statement| self.k.push(statement));
+    }
+
+    /// An `I64` that starts as 0, for the part of a store that this invocation has taken.
+    pub fn stretch(&self, store: TextStore) -> Var {
+        *self.stretches[store as usize].get_or_init(|| self.k.local(Type::I64))
     }
 
     /// The effects of what `body` builds.

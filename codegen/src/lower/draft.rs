@@ -308,7 +308,7 @@ impl Draft {
     /// As `launch`, with this many invocations in a workgroup.
     pub fn launch_sized(&self, name: &str, workgroup_size: u32, workgroups: Extent, body: impl FnOnce(&Context)) {
         let cx = Context::sized(self, name, workgroup_size);
-        body(&cx);
+        cx.build(body);
         self.dispatches.set(self.dispatches.get() + 1);
         let (kernel, arguments) = cx.k.finish();
         self.stage.borrow_mut().steps.push(Step::Dispatch(Dispatch {

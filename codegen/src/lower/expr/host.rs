@@ -14,6 +14,9 @@ use yokedb_ir::{CastFailure, ClosureUse, DataType, Error, Expr, ExprKind, Result
 use crate::lower::context::Context;
 use crate::lower::draft::TextStore;
 
+/// A thread takes this much of the heap at once, so that threads seldom meet at its counter.
+const STRETCH_WORDS: u64 = 1024;
+
 /// Where text results go: the stage's heap, and the counters of its room.
 #[derive(Clone, Copy)]
 struct Outlet {
@@ -40,7 +43,7 @@ pub fn call(cx: &Context, expr: &Expr, arguments: &[Datum]) -> Datum {
         let (heap, status) = (cx.heap(store.buffer), k.buffer(STATUS));
         k.require(heap.region, Access::Write);
         k.require(status, Access::Atomic);
-        numbers.push(k.param(store.room.capacity));
+        numbers.extend([k.param(store.room.capacity), k.get(cx.stretch(TextStore::Heap))]);
         Outlet { heap, status, used: store.room.used, wanted: store.room.wanted }
     });
     let heaps = |datum: &Datum| if let Scalar::Text(text) = &datum.scalar { text.heaps.clone() } else { Vec::new() };
@@ -54,15 +57,22 @@ pub fn call(cx: &Context, expr: &Expr, arguments: &[Datum]) -> Datum {
         });
         let values: Vec<(Value, DataType)> = values.collect::<Result<_>>()?;
         let value = compute(&values).map_err(|error| error.at(span))?;
+        let (results, [stretch]) = results.split_at_mut(3) else {
+            return Err(Error::internal("a host call lacks a result"));
+        };
+        *stretch = numbers.last().copied().unwrap_or(0);
         results.copy_from_slice(&match (value, outlet) {
             (Value::Int(value), _) => [1, value as u64, (value >> 64) as u64],
             (Value::Float(value), _) => [1, float_type(ty).float_bits(value) as u64, 0],
-            (Value::Text(text), Some(outlet)) => outlet.write(memory, &text, numbers[numbers.len() - 1])?,
+            (Value::Text(text), Some(outlet)) => outlet.write(memory, &text, numbers[numbers.len() - 2], stretch)?,
             _ => [0; 3],
         });
         Ok(())
     };
-    let results = k.host_call(HostFunction(Arc::new(body)), &numbers, &[Type::I32, Type::I64, Type::I64]);
+    let results = k.host_call(HostFunction(Arc::new(body)), &numbers, &[Type::I32, Type::I64, Type::I64, Type::I64]);
+    if outlet.is_some() {
+        k.set(cx.stretch(TextStore::Heap), results[3]);
+    }
     Datum { ty, scalar: scalar(k, ty, outlet, results[1], results[2]), null: k.eq(results[0], 0), literal: None }
 }
 
@@ -142,21 +152,32 @@ fn scalar(k: &Builder, ty: DataType, outlet: Option<Outlet>, low: Val, high: Val
 }
 
 impl Outlet {
-    /// Text that does not fit becomes NULL, and the stage runs again.
-    fn write(self, memory: &dyn HostMemory, text: &str, capacity: u64) -> Result<[u64; 3]> {
-        let words = text.len().div_ceil(4) as u64;
+    /// `stretch` has the next word that this thread has taken, and above that how many are left. Text that does not
+    /// fit becomes NULL, and the stage runs again.
+    fn write(self, memory: &dyn HostMemory, text: &str, capacity: u64, stretch: &mut u64) -> Result<[u64; 3]> {
+        let (words, mut start, mut left) = (text.len().div_ceil(4) as u64, *stretch & 0xffff_ffff, *stretch >> 32);
+        if words > left {
+            left = if words > STRETCH_WORDS / 8 { words } else { STRETCH_WORDS };
+            start = self.take(memory, left, capacity)?;
+        }
+        *stretch = (left - words) << 32 | (start + words);
+        if start + words > capacity {
+            return Ok([0; 3]);
+        }
+        memory.write(self.heap.region, 4 * start, text.as_bytes())?;
+        Ok([1, 4 * start, text.len() as u64])
+    }
+
+    /// Gives the first of so many words, which may reach past the capacity.
+    fn take(self, memory: &dyn HostMemory, words: u64, capacity: u64) -> Result<u64> {
         let start = u64::from(memory.fetch_add(self.status, self.used.0, words as u32)?);
-        if start + words > MAX_ROWS || text.len() as u64 > MAX_ROWS {
+        if start + words > MAX_ROWS || 4 * words > MAX_ROWS {
             return Err(Error::too_much_at_once("a pipeline computes more than 8 GiB of text"));
         }
-        if start + words <= capacity {
-            memory.write(self.heap.region, 4 * start, text.as_bytes())?;
-            return Ok([1, 4 * start, text.len() as u64]);
-        }
-        if start <= capacity && words > 0 {
+        if (start..start + words).contains(&capacity) {
             memory.fetch_add(self.status, self.wanted.0, (start + words) as u32)?;
             memory.fetch_add(self.status, Counter::OVERFLOW.0, 1)?;
         }
-        Ok([0; 3])
+        Ok(start)
     }
 }

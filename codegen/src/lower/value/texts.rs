@@ -74,9 +74,19 @@ impl Slices {
     fn append(cx: &Context, text: &Text, null: Val) -> Val {
         let k = &cx.k;
         let store = cx.draft.text_store(TextStore::Slices);
-        let code = k.var(0);
+        let (code, next) = (k.var(0), cx.stretch(TextStore::Slices));
+        // A CPU thread takes several at once, so that threads seldom meet at the counter.
+        let taken: u32 = if cx.draft.on_gpu() { 1 } else { 64 };
         k.if_(k.not(null), || {
-            cx.reserve(&store.room, k.i32(1), |index| {
+            k.if_(k.eq(k.and(next, taken - 1), 0), || {
+                // It stays negative if there is no room.
+                k.set(next, k.int(Type::I64, i64::MIN.into()));
+                cx.reserve(&store.room, k.i32(taken), |first| k.set(next, k.resize(first, Type::I64)));
+            });
+            let index = k.get(next);
+            k.add_assign(next, 1);
+            k.if_(k.ge(index, 0), || {
+                let index = k.resize(index, Type::I32);
                 let words = [text.heap, k.word(text.start, 0), k.word(text.start, 1), text.len];
                 cx.store_words(k.buffer(store.buffer), k.mul(index, SLICE_WORDS), &words);
                 k.set(code, k.add(index, 1));
