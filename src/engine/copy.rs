@@ -10,16 +10,17 @@ use super::compiled::{Compiled, Purpose};
 use super::scope::Scope;
 use crate::Rows;
 
-/// The writer may use this part of the memory limit.
+/// The writer may use this part of the free memory, up to an amount that is enough for any.
 const MEMORY_SHARE: u64 = 8;
+const MAX_MEMORY_BYTES: u64 = 768 << 20;
 
 pub fn to_file(scope: &Scope<'_>, copy: CopyTo, cancel: &AtomicBool) -> Result<Rows> {
     let CopyTo { query, path, format, options } = copy;
     let processors = &scope.snapshot.processors;
-    let (options, memory_bytes) =
-        (scope.attempt.options(&options, Zone::UTC), processors.memory.limit() / MEMORY_SHARE);
+    let options = scope.attempt.options(&options, Zone::UTC);
+    let room = processors.memory.reserve((processors.memory.available() / MEMORY_SHARE).min(MAX_MEMORY_BYTES))?;
     let fields = query.fields().to_vec();
-    let create = || FileWriter::create(&path, format, &fields, &options, memory_bytes);
+    let create = || FileWriter::create(&path, format, &fields, &options, room.bytes());
     // A target that cannot be written is found out before the query runs. But what a pipe has been given cannot be
     // taken back for a second attempt, so it is opened late and treated as a caller is.
     let early = (!FileWriter::is_stream(&path)).then(create).transpose()?;

@@ -21,6 +21,9 @@ use super::value::Dictionaries;
 const WORKGROUP_SIZE: u32 = 256;
 /// Enough to fill the largest GPU several times over; each takes its items in strides.
 const MAX_WORKGROUPS: u64 = 4096;
+/// The first room for computed text is for at most so many rows, with so much for each.
+const MAX_EXPECTED_TEXTS: u64 = 1 << 25;
+const EXPECTED_TEXT_WORDS: u64 = 12;
 /// Items that a CPU thread takes at once.
 pub const MORSEL: u64 = 16 << 10;
 /// A CPU thread touches a row's place in a large table this many rows before its turn.
@@ -58,6 +61,8 @@ struct StageDraft {
     steps: Vec<Step>,
     text_stores: HashMap<TextStore, Growing>,
     host_call: Option<String>,
+    /// The estimated rows that reach its sink.
+    rows: u64,
 }
 
 /// How far the program had grown when a stage began.
@@ -243,13 +248,19 @@ impl Draft {
         growing
     }
 
+    pub fn expect_rows(&self, rows: f64) {
+        self.stage.borrow_mut().rows = rows as u64;
+    }
+
     pub fn text_store(&self, store: TextStore) -> Growing {
         if let Some(known) = self.stage.borrow().text_stores.get(&store) {
             return known.clone();
         }
+        // Running out repeats every host call, and room that is never written costs the host little.
+        let rows = if self.on_gpu() { 0 } else { self.stage.borrow().rows.min(MAX_EXPECTED_TEXTS) };
         let growing = match store {
-            TextStore::Slices => self.growing("slices", super::value::SLICE_WORDS, 1 << 18),
-            TextStore::Heap => self.growing("heap", 1, 1 << 22),
+            TextStore::Slices => self.growing("slices", super::value::SLICE_WORDS, (1 << 18) + rows),
+            TextStore::Heap => self.growing("heap", 1, (1 << 22) + rows * EXPECTED_TEXT_WORDS),
         };
         self.stage.borrow_mut().text_stores.insert(store, growing.clone());
         growing

@@ -118,6 +118,7 @@ type Gate = Box<dyn Fn(&mut Row) -> Val>;
 
 impl<'a> Scan<'a> {
     pub(super) fn new(draft: &'a Draft, source: Source, pipeline: &'a Pipeline, states: &[State]) -> Result<Self> {
+        draft.expect_rows(pipeline.rows);
         let mut scan = Self::of_source(draft, source, pipeline.columns.iter().copied(), pipeline.rows);
         if let yokedb_ir::pipeline::Source::Index(seek) = &pipeline.source {
             scan.bound = scan.bound.min(super::index::most_rows(seek));
