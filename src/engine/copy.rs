@@ -12,7 +12,7 @@ use crate::Rows;
 
 /// The writer may use this part of the free memory, up to an amount that is enough for any.
 const MEMORY_SHARE: u64 = 8;
-const MAX_MEMORY_BYTES: u64 = 768 << 20;
+const MAX_MEMORY_BYTES: u64 = 384 << 20;
 
 pub fn to_file(scope: &Scope<'_>, copy: CopyTo, cancel: &AtomicBool) -> Result<Rows> {
     let CopyTo { query, path, format, options } = copy;
