@@ -12,7 +12,7 @@ from html import escape
 from pathlib import Path
 
 COLOURS = {"DuckDB": "#888888", "cpu": "#1f6fd0", "gpu": "#1a9641", "auto": "#d95f02", "hybrid": "#9040b0"}
-WIDTH, LEFT, RIGHT, ROW = 760, 110, 30, 16
+WIDTH, LEFT, RIGHT, ROW = 780, 120, 45, 16
 TIMES = re.compile(r"(\S+)\s+[\d.]+\s+[\d.]+\s+([\d.]+)\s+([\d.]+)\s")
 
 Panel = dict[str, dict[str, float]]
