@@ -1,5 +1,6 @@
 import _thread
 import datetime
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -127,6 +128,8 @@ def test_the_gpu_gives_the_same_answer():
 
 def test_ctrl_c_cancels_and_keeps_the_tables(db):
     db.execute("CREATE TABLE t AS SELECT 1")
+    # A process that a shell starts in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer's thread runs only if the query has let go of the GIL.
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
