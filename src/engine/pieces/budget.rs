@@ -18,8 +18,8 @@ const GPU_ROWS: u64 = 1 << 22;
 const MAX_ROWS: u64 = 1 << 30;
 const MIN_BYTES: u64 = 64 << 10;
 /// Partitions are as many as leave each a block of about this size from each piece.
-const BLOCK_BYTES: u64 = 128 << 10;
-const PARTITIONS: std::ops::RangeInclusive<u64> = 16..=128;
+const BLOCK_BYTES: u64 = 16 << 10;
+const PARTITIONS: std::ops::RangeInclusive<u64> = 16..=256;
 /// A table's largest buffer should take few bindings.
 const BINDINGS_PER_TABLE: u64 = 4;
 
