@@ -81,6 +81,15 @@ fn groups_beyond_the_memory_limit_spill_and_leave_no_file() {
 }
 
 #[test]
+fn a_frequent_key_among_unique_ones_needs_no_more_memory() {
+    let db = database(&["SET device = 'cpu'", "SET threads = 2", "SET memory_limit = '8MB'"]);
+    let sql = "SELECT count(*), max(n), sum(c), sum(s), sum(m) FROM (
+        SELECT if(range % 5 = 0, NULL, range * 1000003) AS k, count(*) AS n, count(nullif(range % 3, 1)) AS c,
+        sum(nullif(range % 7, 2) * 0.5) AS s, max(range) AS m FROM range(3000000) GROUP BY k)";
+    assert_eq!(text(db.execute(sql)), "2400001 600000 2000000 4071425.0 3600002999995");
+}
+
+#[test]
 fn groups_beyond_the_gpu_limit_stay_on_the_gpu() {
     if !has_gpu() {
         return;

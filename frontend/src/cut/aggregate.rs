@@ -5,7 +5,7 @@ use yokedb_ir::pipeline::AggregateCall;
 use yokedb_ir::pipeline::AggregateFunction::{Count, Determined, Max, Min, Sum};
 
 use super::{Cutter, Grouping, Kind, Layer, Whole};
-use crate::plan::expr::{bigint, cast, coalesce, columns_of, is_constant, mentions};
+use crate::plan::expr::{bigint, case, cast, coalesce, columns_of, is_constant, is_null, mentions};
 use crate::plan::{Aggregate, ColumnSet, Node};
 
 impl Cutter {
@@ -37,14 +37,24 @@ impl Cutter {
             keys.iter().zip(&partials).map(|((id, _), &partial)| (*id, context.expr(partial))).collect();
         let mut combine = vec![Layer::new(Node::unit().aggregate(combined_keys, combined))];
         combine.extend((!counts.is_empty()).then(|| Layer::new(Node::unit().compute(counts))));
+        let singles = keys.iter().cloned().chain(calls.iter().map(|call| (call.output, of_one_row(call))));
         Kind::Grouping(Box::new(Grouping {
             input,
             partial: Layer::new(node),
+            singles: Layer::new(Node::unit().compute(singles.collect())),
             columns,
             keys: keys.len(),
             combine,
             partials,
         }))
+    }
+}
+
+/// The result of a call that [`combines`], for a group of one row.
+fn of_one_row(call: &AggregateCall) -> Expr {
+    match call.function {
+        Count => case(vec![(is_null(call.argument.clone()), bigint(0))], bigint(1)),
+        _ => cast(call.argument.clone(), call.ty),
     }
 }
 

@@ -110,6 +110,8 @@ pub struct Grouping {
     pub input: Operator,
     /// Gives `columns` for any piece of the input. The first `keys` of them are the keys.
     pub partial: Layer,
+    /// The same, with each row as a group of its own.
+    pub singles: Layer,
     pub columns: Vec<ColumnId>,
     pub keys: usize,
     /// Gives `columns` again, from such rows under the names `partials`.

@@ -54,6 +54,12 @@ impl Gather<'_> {
         self.usage.is_some()
     }
 
+    /// By how many rows the largest partition exceeds the mean.
+    pub fn excess_rows(&self) -> u64 {
+        let rows = self.partitions.iter().map(Spool::rows);
+        rows.clone().max().unwrap_or(0) - rows.sum::<u64>() / self.partitions.len() as u64
+    }
+
     /// Takes back the rows of one that is whole.
     pub fn take(&mut self) -> Vec<Chunk> {
         self.size = Size::default();

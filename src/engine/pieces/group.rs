@@ -14,10 +14,14 @@ use super::{Demand, Execution, Flow, Sink, Task};
 
 /// Partial results are combined when there are this many, however small they are.
 const MAX_PARTIALS: usize = 1024;
+/// A piece that has more groups than this share of its rows was not worth grouping by itself.
+const FUTILE_SHARE: f64 = 0.75;
+/// After such a piece so many are partitioned row by row, and then one is grouped again.
+const UNGROUPED_PIECES: u32 = 15;
 
 impl Execution<'_> {
     pub(super) fn grouping(&self, grouping: &Grouping, sink: Sink<Task>) -> Flow {
-        let Grouping { input, partial, columns, keys, combine, partials } = grouping;
+        let Grouping { input, partial, singles, columns, keys, combine, partials } = grouping;
         let positions = Vec::from_iter(0..*keys);
         let shape = Shape { columns, keys: &positions };
         let combined = |chunks| -> Flow<Task> {
@@ -28,8 +32,13 @@ impl Execution<'_> {
         let (mut runner, mut combiner) = (self.runner(columns, false), self.runner(columns, false));
         // Combining is worth its pass while the rows since the last time are at least as many as it left.
         let (mut results, mut fresh_rows, mut combined_rows) = (0, 0, 0);
+        let mut ungrouped = 0;
         self.tasks(input, Demand { aggregated: true, ..Demand::default() }, &mut |task| {
-            runner.run(task.then(partial), &mut |chunk| {
+            // The rows that a join gives the aggregate are not known.
+            let (rows, is_counted, mut groups) = (task.source_rows(), *keys > 0 && !task.has_joins(), 0);
+            // No partitioning would spread the rows of a frequent key.
+            let is_grouped = ungrouped == 0 || !is_counted || gather.excess_rows() > rows / 2;
+            runner.run(task.then(if is_grouped { partial } else { singles }), &mut |chunk| {
                 let is_full = !gather.has_room(Size::of_chunk(&chunk)) || results >= MAX_PARTIALS;
                 if is_full && gather.is_whole() && results > 1 && fresh_rows >= combined_rows {
                     (results, fresh_rows, combined_rows) = (1, 0, 0);
@@ -38,9 +47,16 @@ impl Execution<'_> {
                         Ok(gather.push(groups)?)
                     })?;
                 }
-                (results, fresh_rows) = (results + 1, fresh_rows + chunk.rows);
+                (results, fresh_rows, groups) = (results + 1, fresh_rows + chunk.rows, groups + chunk.rows);
                 Ok(gather.push(chunk)?)
-            })
+            })?;
+            let is_futile = is_counted && !gather.is_whole() && groups as f64 > FUTILE_SHARE * rows as f64;
+            ungrouped = match is_grouped {
+                true if is_futile => UNGROUPED_PIECES,
+                true => 0,
+                false => ungrouped - 1,
+            };
+            Ok(())
         })?;
         match gather.finish()? {
             Gathered::Whole(chunks) if results == 1 => {

@@ -79,6 +79,15 @@ impl Task {
         self.columns.iter().position(|&own| own == id).map(|at| &*self.chunk.columns[at])
     }
 
+    /// The rows of its piece.
+    pub fn source_rows(&self) -> u64 {
+        self.chunk.rows
+    }
+
+    pub fn has_joins(&self) -> bool {
+        self.layers.iter().any(|(_, built)| built.is_some())
+    }
+
     pub fn has_layers(&self) -> bool {
         !self.layers.is_empty()
     }
