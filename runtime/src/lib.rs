@@ -38,7 +38,7 @@ pub use outcome::{DispatchReport, Failure, Outcome, StageReport, Timing};
 pub use pools::Pools;
 pub use prepared::Prepared;
 pub use resident::set_trim;
-pub use system::{cache_bytes, exit, host_memory_bytes, may_have_gpu, quiet_drivers};
+pub use system::{cache_bytes, exit, host_memory_bytes, may_have_gpu, quiet_drivers, tighten_c_heap};
 
 use cpu::Cpu;
 use gpu::{Gpu, LazyGpu, fault_or_error};

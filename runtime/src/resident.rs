@@ -15,7 +15,7 @@ const ROOMY_THREAD_BYTES: u64 = 56 << 20;
 
 static TRIM: OnceLock<fn()> = OnceLock::new();
 
-/// Says how the program's allocator gives free memory back to the system, if it is not the C library's.
+/// Says how the program's allocator gives free memory back to the system, beside the C library's.
 pub fn set_trim(trim: fn()) {
     _ = TRIM.set(trim);
 }
@@ -32,7 +32,8 @@ pub(crate) fn keep_within(limit: u64, threads: usize, arena: &dyn Reclaim) {
     if resident < near || resident < least.saturating_add(MIN_GROWTH_BYTES.max(limit / 16)) {
         return;
     }
-    TRIM.get().copied().unwrap_or(system::trim_c_heap)();
+    TRIM.get().inspect(|trim| trim());
+    system::trim_c_heap();
     arena.reclaim(system::resident_bytes().unwrap_or(0).saturating_sub(near));
     LEAST_BYTES.store(system::resident_bytes().unwrap_or(0), Ordering::Relaxed);
 }

@@ -104,6 +104,18 @@ pub fn trim_c_heap() {
     }
 }
 
+/// Has the C library keep little free memory for each thread, which [`trim_c_heap`] cannot reach. It holds for the whole
+/// process, so it is not for a library to ask.
+pub fn tighten_c_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes only numbers, and refuses bad ones.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        // Setting either stops the other from growing, and a mapping for each block is slow.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20);
+    }
+}
+
 /// The number after `key`, on the first line that starts with it.
 fn read_number(path: impl AsRef<Path>, key: &str) -> Option<u64> {
     let text = std::fs::read_to_string(path).ok()?;

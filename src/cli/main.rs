@@ -1,5 +1,7 @@
 //! The `yokedb` command: arguments in, results on standard output, errors on standard error.
 
+#[allow(unsafe_code)]
+mod allocator;
 mod answer;
 mod bench;
 mod command;
@@ -16,20 +18,10 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use yokedb::{Config, Database, Device, GpuProfile, Stage};
-use yokedb_runtime::LateHugePages;
 
 use crate::answer::Fault;
 use crate::format::Format;
 use crate::session::{Input, Session};
-
-#[global_allocator]
-static ALLOCATOR: LateHugePages<mimalloc::MiMalloc> = LateHugePages(mimalloc::MiMalloc);
-
-// SAFETY: this is mimalloc's own signature, and any thread may call it at any time.
-#[allow(unsafe_code)]
-unsafe extern "C" {
-    safe fn mi_collect(force: bool);
-}
 
 type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
@@ -121,7 +113,7 @@ struct Explain {
 
 fn main() {
     yokedb_runtime::quiet_drivers();
-    yokedb_runtime::set_trim(|| mi_collect(true));
+    yokedb_runtime::set_trim(allocator::trim);
     let matches = Arguments::command().get_matches();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let inputs = inputs(&arguments, &matches);

@@ -68,6 +68,7 @@ impl<'a> Sorter<'a> {
     /// Gives `take` the rows sorted. If they turn out not to fit, it gets a chunk as several runs, and a bucket as
     /// several buckets.
     pub fn sort(&self, mut batch: Batch, rows: Rows, take: &mut dyn FnMut(Chunk) -> Result<()>) -> Result<()> {
+        self.snapshot.processors.keep_resident_within_limit();
         let (size, order) = (batch.size(), &self.store.order);
         let chunk = self.stages.gather.during(|| self.in_pool(|| batch.join(&self.store.types)))?;
         let sorted = match rows {
