@@ -186,3 +186,15 @@ fn a_file_that_is_cut_short_during_a_scan_is_an_error() {
     let error = rows.find_map(Result::err).unwrap();
     assert!(error.kind() == ErrorKind::Io && error.message().contains("has changed"), "{error}");
 }
+
+#[test]
+fn a_pattern_that_repeats_over_row_groups_does_not_hide_its_values_from_the_planner() {
+    let folder = tempfile::tempdir().unwrap();
+    // Each of 16 row groups in turn has ten values of its own.
+    let keys: ArrayRef = Arc::new(Int64Array::from_iter_values((0..128 * 2048).map(|n| n / 2048 % 16 * 100 + n % 10)));
+    let file =
+        write(&folder.path().join("t.parquet"), &RecordBatch::try_from_iter([("k", keys)]).unwrap(), groups_of(2048));
+    let plan = text(database(&[]).execute(&format!("EXPLAIN SELECT k, count(*) FROM {file} GROUP BY k")));
+    let groups: u64 = plan.split_once("into ~").unwrap().1.split(' ').next().unwrap().parse().unwrap();
+    assert!((40..=160).contains(&groups), "{plan}");
+}

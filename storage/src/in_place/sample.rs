@@ -30,7 +30,9 @@ impl Sample {
             Content::Parquet(files) => {
                 let count = files.groups.len().div_ceil(GROUPS_PER_STRETCH).min(MAX_STRETCHES);
                 let stretch = |index: usize| {
-                    let group = files.groups[(2 * index + 1) * files.groups.len() / (2 * count)];
+                    // Even steps could meet the same part of a repeating pattern each time.
+                    let share = index * files.groups.len() / count..(index + 1) * files.groups.len() / count;
+                    let group = files.groups[fastrand::Rng::with_seed(index as u64).usize(share)];
                     let rows = group.rows.min(ROWS / count as u64);
                     match origin {
                         Origin::Path(values) => Ok(vec![scan::repeated(ty, &values[group.file], rows)?]),
@@ -54,19 +56,19 @@ impl Sample {
         let column = encode::concat(ty, &pieces.iter().map(Arc::as_ref).collect::<Vec<_>>())?;
         let distinct = match origin {
             Origin::Path(values) => values.iter().collect::<HashSet<_>>().len() as f64,
-            Origin::Content(_) => distinct(&column, table.rows as f64).min(span(table, at).unwrap_or(f64::INFINITY)),
+            Origin::Content(_) => distinct(&column, table.rows as f64, span(table, at).unwrap_or(f64::INFINITY)),
         };
         Ok(Self { column: Arc::new(column), distinct })
     }
 }
 
 /// A first-order jackknife. Neighbours are often equal because the file is clustered, so a run counts as one row.
-fn distinct(sample: &Column, table_rows: f64) -> f64 {
+fn distinct(sample: &Column, table_rows: f64, span: f64) -> f64 {
     let mut cells: Vec<_> = (0..sample.rows as usize).map(|row| Cell::of(sample, row)).collect();
     cells.dedup();
     cells.retain(|&cell| cell != Cell::Null);
     if cells.is_empty() {
-        return if sample.rows == 0 { table_rows } else { 1.0 };
+        return if sample.rows == 0 { table_rows.min(span) } else { 1.0 };
     }
     let mut counts = HashMap::<Cell, u32>::with_capacity(cells.len());
     for &cell in &cells {
@@ -74,7 +76,13 @@ fn distinct(sample: &Column, table_rows: f64) -> f64 {
     }
     let (sampled, once) = (cells.len() as f64, counts.values().filter(|&&count| count == 1).count() as f64);
     let all = (table_rows * sampled / sample.rows as f64).max(sampled);
-    (sampled * counts.len() as f64 / (sampled - once + once * sampled / all)).min(all)
+    let estimate = sampled * counts.len() as f64 / (sampled - once + once * sampled / all);
+    // Stretches of consecutive integers share many values or none, so one chance meeting cuts the estimate severalfold.
+    let has_next =
+        |cell: &&Cell| matches!(**cell, Cell::Int(it) if counts.contains_key(&Cell::Int(it.wrapping_add(1))));
+    let is_consecutive = 2.0 * once > sampled && 4 * counts.keys().filter(has_next).count() > 3 * counts.len();
+    let fills_span = is_consecutive && span <= MAX_STRETCHES as f64 * estimate;
+    (if fills_span { span } else { estimate.min(span) }).min(all)
 }
 
 /// How many integers lie within the bounds that the footers give.
@@ -84,4 +92,24 @@ fn span(table: &FileTable, at: usize) -> Option<f64> {
         (min, max) = (min.min(bounds.min?.as_int()?), max.max(bounds.max?.as_int()?));
     }
     (min <= max).then(|| max.abs_diff(min) as f64 + 1.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use yokedb_ir::DataType;
+
+    use super::*;
+
+    #[test]
+    fn two_stretches_that_meet_do_not_hide_a_filled_range() {
+        let estimate = |values: Vec<i64>, span| {
+            distinct(&encode::ints(DataType::BigInt, 0, &values, None).unwrap(), 1e7, span).round()
+        };
+        let stretches = || [0, 9, 20, 31, 42, 20, 77, 90].into_iter().flat_map(|at| at * 1000..(at + 1) * 1000);
+        assert_eq!(estimate(stretches().collect(), 1e5), 1e5);
+        // A stray bound, scattered values, or a sample that has seen most values twice, leave the estimate alone.
+        assert!(estimate(stretches().collect(), 1e9) < 30_000.0);
+        assert!(estimate(stretches().map(|value| 2 * value).collect(), 2e5) < 30_000.0);
+        assert_eq!(estimate((0..8000).map(|row| row % 100).collect(), 700.0), 100.0);
+    }
 }
