@@ -90,6 +90,16 @@ fn a_frequent_key_among_unique_ones_needs_no_more_memory() {
 }
 
 #[test]
+fn a_frequent_key_after_unique_ones_fits_though_groups_have_gone_out() {
+    let db = database(&["SET device = 'cpu'", "SET threads = 2", "SET memory_limit = '16MB'"]);
+    let sums = Vec::from_iter((1..=14).map(|factor| format!("sum(i * {factor})"))).join(", ");
+    let sql = format!("SELECT if(i < 100000, i, -1) AS k, {sums} FROM range(600000) r(i) GROUP BY k");
+    let rows = cells(db.execute(&sql).unwrap());
+    assert_eq!(rows.len(), 100_001);
+    assert_eq!(rows.iter().find(|row| row[0] == "-1").unwrap()[14], "2449996500000");
+}
+
+#[test]
 fn groups_beyond_the_gpu_limit_stay_on_the_gpu() {
     if !has_gpu() {
         return;

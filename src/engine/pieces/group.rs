@@ -9,6 +9,8 @@ use yokedb_storage::{Chunk, Spool};
 
 use super::budget::{Size, Use};
 use super::gather::{Gathered, Shape};
+use super::log::HostWork;
+use super::scan::Pace;
 use super::task::Division;
 use super::{Demand, Execution, Flow, Sink, Task};
 
@@ -64,7 +66,21 @@ impl Execution<'_> {
             }
             Gathered::Whole(chunks) => sink(combined(chunks)?),
             Gathered::Partitions(partitions) => {
-                self.visit_partitions([partitions], [shape], Use::Group, &mut |[partition], _| {
+                self.visit_partitions([partitions], [shape], Use::Group, &mut |[mut partition], _| {
+                    // The rows of a frequent key may be too many to combine at once.
+                    let mut rows_before = u64::MAX;
+                    while !self.budget.fits(Use::Group, Size::of_spool(&partition), columns.len())
+                        && (partition.rows() as f64) < FUTILE_SHARE * rows_before as f64
+                    {
+                        let most = self.budget.largest(Use::Group, Size::of_spool(&partition), columns.len());
+                        let mut fewer = self.spill.spool();
+                        self.read(&partition, columns, Pace::steady(most), &mut |piece| {
+                            combiner.run(combined(vec![piece])?, &mut |groups| {
+                                Ok(self.on_host(HostWork::Copying, groups.rows, || fewer.push(groups))?)
+                            })
+                        })?;
+                        (rows_before, partition) = (partition.rows(), fewer);
+                    }
                     sink(combined(self.load(partition, columns)?)?)
                 })
             }
