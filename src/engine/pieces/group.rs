@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use yokedb_frontend::cut::{Grouping, Operator, Pass, Whole};
+use yokedb_ir::ColumnId;
 use yokedb_storage::{Chunk, Spool};
 
 use super::budget::{Size, Use};
 use super::gather::{Gathered, Shape};
-use super::log::HostWork;
 use super::scan::Pace;
 use super::task::Division;
 use super::{Demand, Execution, Flow, Sink, Task};
@@ -66,25 +66,32 @@ impl Execution<'_> {
             }
             Gathered::Whole(chunks) => sink(combined(chunks)?),
             Gathered::Partitions(partitions) => {
-                self.visit_partitions([partitions], [shape], Use::Group, &mut |[mut partition], _| {
-                    // The rows of a frequent key may be too many to combine at once.
-                    let mut rows_before = u64::MAX;
-                    while !self.budget.fits(Use::Group, Size::of_spool(&partition), columns.len())
-                        && (partition.rows() as f64) < FUTILE_SHARE * rows_before as f64
-                    {
-                        let most = self.budget.largest(Use::Group, Size::of_spool(&partition), columns.len());
-                        let mut fewer = self.spill.spool();
-                        self.read(&partition, columns, Pace::steady(most), &mut |piece| {
-                            combiner.run(combined(vec![piece])?, &mut |groups| {
-                                Ok(self.on_host(HostWork::Copying, groups.rows, || fewer.push(groups))?)
-                            })
-                        })?;
-                        (rows_before, partition) = (partition.rows(), fewer);
-                    }
+                self.visit_partitions([partitions], [shape], Use::Group, &mut |[partition], _| {
+                    let combine = |piece, keep: Sink<Chunk>| combiner.run(combined(vec![piece])?, keep);
+                    let partition = self.shrink(partition, columns, combine)?;
                     sink(combined(self.load(partition, columns)?)?)
                 })
             }
         }
+    }
+
+    /// Combines a partition piece by piece, until it fits or stops shrinking: a frequent key may have too many rows to
+    /// combine at once.
+    fn shrink(
+        &self,
+        mut partition: Spool,
+        columns: &[ColumnId],
+        mut combine: impl FnMut(Chunk, Sink<Chunk>) -> Flow,
+    ) -> Flow<Spool> {
+        while !self.budget.fits(Use::Group, Size::of_spool(&partition), columns.len()) {
+            let size = Size::of_spool(&partition);
+            let pace = Pace::steady(self.budget.largest(Use::Group, size, columns.len()));
+            partition = self.spooled(|keep| self.read(&partition, columns, pace, &mut |piece| combine(piece, keep)))?;
+            if partition.rows() as f64 >= FUTILE_SHARE * size.rows as f64 {
+                break;
+            }
+        }
+        Ok(partition)
     }
 
     pub(super) fn whole(&self, operator: &Operator, whole: &Whole, sink: Sink<Task>) -> Flow {

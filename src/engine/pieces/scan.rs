@@ -133,10 +133,7 @@ impl Execution<'_> {
         let (spool, readers) = match known {
             Some(known) => known,
             None => {
-                let mut spool = self.spill.spool();
-                self.chunks(&shared.operator, Demand::default(), &mut |chunk| {
-                    Ok(self.on_host(HostWork::Copying, chunk.rows, || spool.push(chunk))?)
-                })?;
+                let spool = self.spooled(|keep| self.chunks(&shared.operator, Demand::default(), keep))?;
                 (Rc::new(spool), shared.readers)
             }
         };
@@ -144,6 +141,13 @@ impl Execution<'_> {
             self.shared.borrow_mut().insert(id, (spool.clone(), readers - 1));
         }
         Ok((spool, &shared.operator.columns))
+    }
+
+    /// Keeps the chunks that `fill` gives.
+    pub(super) fn spooled(&self, fill: impl FnOnce(Sink<Chunk>) -> Flow) -> Flow<Spool> {
+        let mut spool = self.spill.spool();
+        fill(&mut |chunk| Ok(self.on_host(HostWork::Copying, chunk.rows, || spool.push(chunk))?))?;
+        Ok(spool)
     }
 
     pub(super) fn slices(&self, all: &Chunk, pace: Pace, take: Sink<Chunk>) -> Flow {
